@@ -1,0 +1,1 @@
+"""The MegEngine 1.13 API on the Tensorkiln engine."""

@@ -1,0 +1,1 @@
+"""Tensorkiln: one deep-learning engine behind the MegEngine API."""

@@ -1,0 +1,1 @@
+"""Back ends turn a primitive and the layout of its operands into something to run."""

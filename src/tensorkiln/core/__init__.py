@@ -1,0 +1,1 @@
+"""Values, primitives and their dispatch: what every other package builds on."""

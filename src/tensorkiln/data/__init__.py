@@ -1,0 +1,1 @@
+"""Loader machinery, shared by every front end."""

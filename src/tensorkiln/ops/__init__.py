@@ -1,0 +1,1 @@
+"""Composites and indexing, shared by every front end."""

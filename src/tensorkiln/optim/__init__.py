@@ -1,0 +1,1 @@
+"""Update rules, shared by every front end."""

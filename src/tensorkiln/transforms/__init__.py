@@ -1,0 +1,1 @@
+"""Interpreters: reverse mode, forward mode, batching and tracing."""
