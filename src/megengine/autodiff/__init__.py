@@ -1,0 +1,5 @@
+"""Automatic differentiation."""
+
+from .grad_manager import GradManager
+
+__all__ = ["GradManager"]

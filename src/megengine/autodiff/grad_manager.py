@@ -1,0 +1,149 @@
+"""Recording computations and sending their gradients to attached tensors."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self, TypeAlias
+
+from tensorkiln.core.dtypes import FLOATS
+from tensorkiln.core.errors import ArgumentError, DTypeError
+from tensorkiln.core.primitive import overwrite
+from tensorkiln.core.values import Value
+from tensorkiln.prims.broadcast import full
+from tensorkiln.prims.elementwise import add
+from tensorkiln.transforms.tape import Recorder, Tracked, settled
+
+from ..core.tensor.promotion import as_value
+from ..tensor import Tensor
+
+Callback: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+_backwarding: ContextVar[GradManager | None] = ContextVar("backwarding", default=None)
+
+
+def get_backwarding_grad_manager() -> GradManager | None:
+    """The manager whose `backward` is running, for callbacks to find."""
+    return _backwarding.get()
+
+
+class GradManager:
+    """Records what happens to attached tensors, and adds their gradients to `.grad` on `backward`.
+
+    Managers may nest or overlap. One that is still recording sees the backward pass of another,
+    which gives higher derivatives.
+    """
+
+    def __init__(self) -> None:
+        # By id, since tensors compare elementwise. Attaching does not keep a tensor alive.
+        self._attached: dict[int, tuple[weakref.ref[Tensor], list[Callback]]] = {}
+        self._recorder: Recorder | None = None
+        self._sources: dict[int, Tracked] = {}
+
+    def attach(
+        self, tensors: Tensor | Iterable[Tensor], callbacks: Callback | Iterable[Callback] | None = None
+    ) -> Self:
+        """Ask for gradients of `tensors`. Each callback maps (tensor, gradient) to a new gradient."""
+        added = [] if callbacks is None else [callbacks] if callable(callbacks) else list(callbacks)
+        for tensor in [tensors] if isinstance(tensors, Tensor) else tensors:
+            if not isinstance(tensor, Tensor):
+                raise DTypeError(f"GradManager.attach: expected tensors, not {type(tensor).__name__}")
+            key = id(tensor)
+            if key not in self._attached:
+                self._attached[key] = self._weak_reference(tensor), []
+                self._watch(tensor)
+            self._attached[key][1].extend(added)
+        return self
+
+    def _weak_reference(self, tensor: Tensor) -> weakref.ref[Tensor]:
+        manager, key = weakref.ref(self), id(tensor)
+
+        def forget(_: object) -> None:
+            if (alive := manager()) is not None:
+                alive._attached.pop(key, None)
+                alive._sources.pop(key, None)
+
+        return weakref.ref(tensor, forget)
+
+    def attached_tensors(self) -> list[Tensor]:
+        tensors = [reference() for reference, _ in list(self._attached.values())]
+        return [tensor for tensor in tensors if tensor is not None]
+
+    def _watch(self, tensor: Tensor) -> None:
+        if self._recorder is not None and tensor.value.dtype in FLOATS:
+            tensor.value = self._sources[id(tensor)] = self._recorder.watch(tensor.value)
+
+    def record(self) -> None:
+        """Start recording. `with manager:` does this, and `release` at the end."""
+        if self._recorder is not None:
+            raise RuntimeError("GradManager.record: already recording; call backward or release first")
+        self._recorder = Recorder()
+        for tensor in self.attached_tensors():
+            self._watch(tensor)
+
+    def release(self) -> None:
+        """Stop recording, and free what was saved for the backward pass."""
+        if self._recorder is not None:
+            self._recorder.release()
+            self._recorder = None
+            self._sources.clear()
+            for tensor in self.attached_tensors():
+                tensor.value = settled(tensor.value)
+
+    def backward(self, y: Tensor | Sequence[Tensor] | None = None, dy: Any = None) -> None:
+        """Add the gradients of `y`, weighted by `dy` or by ones, to the attached tensors; then release."""
+        recorder = self._recorder
+        if recorder is None:
+            raise RuntimeError(
+                "GradManager.backward: nothing is recorded; compute the loss inside `with manager:`, "
+                "and call backward once per recording"
+            )
+        token = _backwarding.set(self)
+        try:
+            recorder.recording = False
+            outputs, cotangents = _seeds(y, dy)
+            sources = self._sources.copy()
+            grads = recorder.gradients(outputs, cotangents, list(sources.values()))
+            for key, grad in zip(sources, grads, strict=True):
+                if grad is not None and key in self._attached:
+                    self._deliver(*self._attached[key], grad)
+        finally:
+            _backwarding.reset(token)
+            self.release()
+
+    @staticmethod
+    def _deliver(reference: weakref.ref[Tensor], callbacks: list[Callback], value: Value) -> None:
+        tensor, grad = reference(), Tensor.wrap(value)
+        if tensor is None:
+            return
+        for callback in callbacks:
+            grad = callback(tensor, grad)
+        if tensor.grad is None:
+            tensor.grad = grad
+        else:
+            overwrite(add, (tensor.grad,), as_value(grad, tensor.grad.dtype))
+
+    def __enter__(self) -> Self:
+        self.record()
+        return self
+
+    def __exit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
+        self.release()
+
+
+def _seeds(y: Tensor | Sequence[Tensor] | None, dy: Any) -> tuple[list[Value], list[Value]]:
+    ys = [] if y is None else list(y) if isinstance(y, list | tuple) else [y]
+    outputs = []
+    for tensor in ys:
+        if not isinstance(tensor, Tensor):
+            raise DTypeError(f"GradManager.backward: expected tensors, not {type(tensor).__name__}")
+        outputs.append(tensor.value)
+    if dy is None:
+        return outputs, [full(output.shape, 1, output.dtype) for output in outputs]
+    dys = list(dy) if isinstance(dy, list | tuple) else [dy]
+    if len(dys) != len(outputs):
+        raise ArgumentError(
+            f"GradManager.backward: {len(dys)} gradients were given for {len(outputs)} tensors"
+        )
+    return outputs, [as_value(grad, output.dtype) for grad, output in zip(dys, outputs, strict=True)]

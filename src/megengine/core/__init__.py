@@ -1,0 +1,1 @@
+"""The lower layers of the MegEngine API, which programs reach into."""

@@ -1,0 +1,1 @@
+"""Dtypes, indexing and the methods of tensors."""

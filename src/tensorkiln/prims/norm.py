@@ -1,0 +1,168 @@
+"""Normalisation. Batch, layer, instance and group norm differ only in their axes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..core import dtypes
+from ..core.errors import ShapeError
+from ..core.primitive import Composite, Derivatives, Kept
+from ..core.shapes import broadcast_shapes, common_dtype, reduced_shape
+from ..core.values import Shape, Spec, Value
+from .broadcast import Sum, broadcast_to, sum_to
+from .elementwise import add, div, maximum, mul, sqrt, sub
+from .pointwise import cast, widen
+from .shape import stop_gradient
+from .slicing import Slice
+
+
+def _count(x: Value, axes: Sequence[int]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _inverse_deviation(variance: Value, eps: float) -> Value:
+    return div(1, sqrt(add(variance, eps)))
+
+
+def _check_parameters(op: str, x: Spec, parameters: Sequence[Spec]) -> None:
+    common_dtype(op, [x], dtypes.FLOATS)
+    common_dtype(op, [Spec((), dtypes.widened(x.dtype)), *parameters], dtypes.FLOATS)
+    for parameter in parameters:
+        if broadcast_shapes(op, x.shape, parameter.shape) != x.shape:
+            raise ShapeError(f"{op}: a parameter of shape {parameter.shape} does not fit input {x.shape}")
+
+
+def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
+    """Mean and biased variance."""
+    count = _count(x, axes)
+    if axes == tuple(range(x.ndim - len(axes), x.ndim)) or x.size == 0:
+        # Rows stay in cache, so a second pass over them is nearly free.
+        mean = div(Sum(axes)(x), count)
+        centred = sub(x, mean)
+        return mean, div(Sum(axes)(mul(centred, centred)), count)
+    # One pass. Measuring from the mean of a sample keeps E[d^2] - E[d]^2 from cancelling.
+    sample = Slice(tuple(range(0, n, -(-n // 4) if i in axes else 1) for i, n in enumerate(x.shape)))(x)
+    origin = stop_gradient(div(Sum(axes)(sample), _count(sample, axes)))
+    distance = sub(x, origin)
+    offset, square = div(Sum(axes)(distance), count), div(Sum(axes)(mul(distance, distance)), count)
+    return add(origin, offset), maximum(sub(square, mul(offset, offset)), 0)
+
+
+def _affine(x: Value, mean: Value, scale: Value, weight: Value, bias: Value) -> Value:
+    centred = sub(widen(x), mean)
+    if math.prod(broadcast_shapes("normalize", scale.shape, weight.shape)) < x.size:
+        return cast(add(mul(centred, mul(scale, weight)), bias), x.dtype)
+    return cast(add(mul(mul(centred, scale), weight), bias), x.dtype)
+
+
+@dataclass(frozen=True)
+class Standardize(Composite[Value]):
+    """`(x, mean, variance, weight, bias)`: normalise with given statistics."""
+
+    eps: float
+
+    def infer(self, x: Spec, *parameters: Spec) -> Spec:
+        _check_parameters("normalize", x, parameters)
+        return x
+
+    def decompose(self, x: Value, mean: Value, variance: Value, weight: Value, bias: Value) -> Value:
+        return _affine(x, mean, _inverse_deviation(variance, self.eps), weight, bias)
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept((0, 1, 2, 3) if needed[2] or needed[3] else (2, 3))
+
+    def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
+        x, mean, variance, weight, bias = args
+        g, scale = widen(grad), _inverse_deviation(variance, self.eps)
+        found: list[Value | None] = [None] * 5
+        if needed[0] or needed[1]:
+            by_x = mul(g, mul(scale, weight))
+            found[0] = cast(by_x, x.dtype)
+            found[1] = mul(sum_to(by_x, mean.shape), -1) if needed[1] else None
+        if needed[2] or needed[3]:
+            gain_shape = broadcast_shapes("normalize", variance.shape, weight.shape)
+            by_weight = mul(_CentredSums(gain_shape)(grad, x, mean)[1], scale)
+            found[2] = sum_to(mul(mul(by_weight, weight), mul(mul(scale, scale), -0.5)), variance.shape)
+            found[3] = sum_to(by_weight, weight.shape)
+        if needed[4]:
+            found[4] = sum_to(g, bias.shape)
+        return found
+
+
+@dataclass(frozen=True)
+class Normalize(Composite[tuple[Value, ...]]):
+    """`(x, weight, bias)` to (normalised x, mean, biased variance), with statistics over sorted `axes`.
+
+    Weight and bias have one shape, which broadcasts against x. They and the statistics are at least float32.
+    """
+
+    multiple_results = True
+    axes: tuple[int, ...]
+    eps: float
+
+    def infer(self, x: Spec, weight: Spec, bias: Spec) -> tuple[Spec, ...]:
+        _check_parameters(self.name, x, [weight, bias])
+        if weight.shape != bias.shape:
+            raise ShapeError(f"normalize: weight {weight.shape} and bias {bias.shape} must have one shape")
+        statistic = Spec(Sum(self.axes).infer(x).shape, weight.dtype)
+        return x, statistic, statistic
+
+    def decompose(self, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
+        mean, variance = _moments(widen(x), self.axes)
+        return _affine(x, mean, _inverse_deviation(variance, self.eps), weight, bias), mean, variance
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept((0, 1), (1, 2))
+
+    def vjp(
+        self, grad: Derivatives, args: Sequence[Value], out: tuple[Value, ...], needed: Sequence[bool]
+    ) -> Derivatives:
+        (x, weight, _), (_, mean, variance), (by_y, by_mean, by_variance) = args, out, grad
+        by_x = by_weight = by_bias = None
+        if by_y is not None:
+            by_x, by_weight, by_bias = NormalizeGrad(self.axes, self.eps)(by_y, x, mean, variance, weight)
+        count = _count(x, self.axes)
+        terms = [] if by_mean is None else [broadcast_to(div(by_mean, count), x.shape)]
+        if by_variance is not None:
+            terms.append(mul(sub(widen(x), mean), div(mul(by_variance, 2), count)))
+        for term in terms:
+            by_x = cast(term if by_x is None else add(widen(by_x), term), x.dtype)
+        return [by_x, by_weight, by_bias]
+
+
+@dataclass(frozen=True)
+class _CentredSums(Composite[tuple[Value, ...]]):
+    """`(g, x, mean)` to the sums of g and of g * (x - mean), down to `shape`."""
+
+    multiple_results = True
+    shape: Shape
+
+    def decompose(self, grad: Value, x: Value, mean: Value) -> tuple[Value, ...]:
+        g = widen(grad)
+        return sum_to(g, self.shape), sum_to(mul(g, sub(widen(x), mean)), self.shape)
+
+
+@dataclass(frozen=True)
+class NormalizeGrad(Composite[tuple[Value, ...]]):
+    """`(g, x, mean, variance, weight)` to the cotangents of x, weight and bias.
+
+    With c = x - mean, s = 1 / sqrt(variance + eps) and h = g * weight:
+    dx = s * (h - mean(h) - c * s^2 * mean(h * c)).
+    """
+
+    multiple_results = True
+    axes: tuple[int, ...]
+    eps: float
+
+    def decompose(
+        self, grad: Value, x: Value, mean: Value, variance: Value, weight: Value
+    ) -> tuple[Value, ...]:
+        scale, centred = _inverse_deviation(variance, self.eps), sub(widen(x), mean)
+        # Weight and statistics are constant along some axes; one pass sums over those for all results.
+        joint = broadcast_shapes(self.name, reduced_shape(x.shape, self.axes), weight.shape)
+        plain, moment = _CentredSums(joint).decompose(grad, x, mean)
+        count = _count(x, self.axes)
+        offset = div(sum_to(mul(plain, weight), mean.shape), count)
+        slope = mul(div(sum_to(mul(moment, weight), mean.shape), count), mul(scale, scale))
+        by_x = mul(sub(sub(mul(widen(grad), weight), offset), mul(centred, slope)), scale)
+        return cast(by_x, x.dtype), sum_to(mul(moment, scale), weight.shape), sum_to(plain, weight.shape)
