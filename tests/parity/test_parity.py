@@ -1,0 +1,44 @@
+"""Every parity case gives what the original gave: as recorded, or afresh if PARITY_ORIGINAL is set."""
+
+import functools
+import os
+
+import pytest
+
+from parity import outcomes
+from parity.declare import cases_of
+from parity.record import run_original
+
+
+@functools.cache
+def originals(family):
+    if python := os.environ.get("PARITY_ORIGINAL"):
+        return run_original(python, family)
+    path = outcomes.recording_of(family)
+    return outcomes.read(path) if path.exists() else {}
+
+
+def all_cases():
+    for family in outcomes.families():
+        try:
+            names = list(cases_of(family))
+        except Exception:
+            names = ["import"]  # Fails below with the cause, and lets the other families run.
+        for name in names:
+            yield pytest.param(family, name, id=f"{family}-{name}")
+
+
+@pytest.mark.parametrize(("family", "name"), list(all_cases()))
+def test_matches_the_original(family, name):
+    case, expected = cases_of(family)[name], originals(family).get(name)
+    if expected is None:
+        pytest.fail(f"not recorded; run tests/parity/record.py --original PYTHON {family}", pytrace=False)
+    if "crash" in expected:
+        pytest.skip("the original crashes or hangs")
+    if complaint := outcomes.complaint(case, expected):
+        pytest.fail(complaint, pytrace=False)
+    if "error" in expected:
+        with pytest.raises(outcomes.error_class(expected)):
+            case.run()
+    else:
+        outcomes.assert_same(outcomes.leaves(case.run()), expected["values"], case.tolerance)
