@@ -177,7 +177,7 @@ class Cast(Pointwise[Value]):
         return Kept()
 
     def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
-        return [cast(grad, args[0].dtype)]
+        return [cast(grad, args[0].dtype) if args[0].dtype in dtypes.FLOATS else None]
 
     def jvp(self, tangents: Derivatives, args: Sequence[Value], out: Value) -> Value | None:
         return None if tangents[0] is None else self(tangents[0])

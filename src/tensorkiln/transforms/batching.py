@@ -62,4 +62,4 @@ def vmap(
         outs = function(
             *[Batched(batching, arg) if flag else arg for arg, flag in zip(args, mapped, strict=True)]
         )
-    return [spread(batching.size, batching.with_mapped_axis(settled(out))) for out in outs]
+    return [spread(batching.size, batching.with_mapped_axis(settled(out, batching))) for out in outs]

@@ -55,5 +55,5 @@ def jvp(
             raise ShapeError(f"jvp: a tangent {spec_of(tangent)} was given for {spec_of(primal)}")
     mode = ForwardMode()
     with mode.active():
-        pairs = [mode.unpair(settled(out)) for out in function(*map(mode.pair, primals, tangents))]
+        pairs = [mode.unpair(settled(out, mode)) for out in function(*map(mode.pair, primals, tangents))]
     return [primal for primal, _ in pairs], [or_zeros(tangent, primal) for primal, tangent in pairs]

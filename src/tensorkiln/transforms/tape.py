@@ -108,9 +108,12 @@ class Tape(Interpreter):
 _tape_at = functools.cache(Tape)
 
 
-def settled(value: Value) -> Value:
-    """`value` without the wrapping of recorders that have been released."""
-    while type(value) is Tracked and not value.node.recorders:
+def settled(value: Value, leaving: Interpreter | None = None) -> Value:
+    """`value` without the wrapping of recorders that have ended, or that began inside `leaving`."""
+    while type(value) is Tracked:
+        inside = leaving is not None and value.interpreter.level > leaving.level
+        if not inside and not all(recorder.ended for recorder in value.node.recorders):
+            break
         value = value.value
     return value
 
@@ -121,6 +124,7 @@ class Recorder:
     def __init__(self) -> None:
         self.tape = _tape_at(top_level() + 1)
         self.recording = True
+        self.ended = False
         # Weak, so that a branch which nothing uses frees its saved values at once.
         self.nodes: list[weakref.ref[Node]] = []
 
@@ -193,9 +197,13 @@ class Recorder:
             return value
         return Tracked(self.tape, value, *edge)
 
+    def end(self) -> None:
+        """Stop recording for good. Gradients can still be asked for."""
+        self.recording, self.ended = False, True
+
     def release(self) -> None:
-        """Stop for good, and free whatever was saved for this recorder alone."""
-        self.recording = False
+        """End, and free whatever was saved for this recorder alone."""
+        self.end()
         nodes, self.nodes = self.nodes, []
         for reference in nodes:
             if (node := reference()) is not None:
@@ -234,12 +242,9 @@ def vjp(
     try:
         outputs = function(*sources)
     finally:
-        recorder.recording = False
+        recorder.end()
 
     def pullback(cotangents: Sequence[Value]) -> list[Value]:
         return list(map(or_zeros, recorder.gradients(outputs, cotangents, sources, retain=True), sources))
 
-    bare = [
-        out.value if type(out) is Tracked and out.node.recorders == (recorder,) else out for out in outputs
-    ]
-    return bare, pullback
+    return [settled(out) for out in outputs], pullback

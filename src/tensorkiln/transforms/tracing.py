@@ -27,7 +27,7 @@ class Tracing(Interpreter):
         self.keep = keep
 
     def node_of(self, value: Value) -> Node:
-        value = settled(value)
+        value = settled(value, self)
         if type(value) is Traced and value.interpreter is self:
             return value.node
         if isinstance(value, Tracer):
