@@ -81,7 +81,7 @@ def plan_for(prim: Primitive[Any], args: Sequence[Array], in_place: bool = False
     if in_place:
         key = (key,)
     plan: Plan | None = prim.plans.get(key)
-    if plan is not None or key in prim.plans:
+    if plan is not None or (in_place and key in prim.plans):
         return plan
     with no_transforms():
         prim.infer(*map(spec_of, args))

@@ -14,7 +14,7 @@ MAX_THREADS = 256
 
 
 def get_num_threads() -> int:
-    """The size of the thread pool: as set, else `OMP_NUM_THREADS`, else the CPUs that this process may use."""
+    """The size of the thread pool: as set, else `OMP_NUM_THREADS`, else the CPUs this process may use."""
     if not settings.threads:
         settings.threads = min(_from_environment() or usable_cpus(), MAX_THREADS)
     return settings.threads
