@@ -30,6 +30,14 @@ def check_axis(op: str, axis: SupportsIndex, shape: Shape) -> int:
     return index % ndim
 
 
+def check_counted_axes(op: str, axes: Sequence[int], shape: Shape) -> None:
+    """The axes of a primitive are distinct and already counted from the front, as its rules assume."""
+    for axis in axes:
+        if check_axis(op, axis, shape) != axis:
+            raise AxisError(f"{op}: axis {axis} of shape {shape} must be counted from the front")
+    check_axes(op, axes, shape)
+
+
 def check_axes(op: str, axes: int | Iterable[int] | None, shape: Shape) -> tuple[int, ...]:
     """Distinct axes, counted from the front and sorted. None stands for all."""
     if axes is None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..core import dtypes
 from ..core.dtypes import DType
-from ..core.errors import AxisError, ShapeError
+from ..core.errors import ShapeError
 from ..core.primitive import Primitive
-from ..core.shapes import common_dtype, reduced_shape, shifted
+from ..core.shapes import check_counted_axes, common_dtype, reduced_shape, shifted
 from ..core.values import Array, Shape, Spec, Value, scalar
 from .linear import Linear
 from .shape import MAX_RANK, align_batched, reshape
@@ -53,8 +53,7 @@ class Reduction(Primitive[Value]):
     axes: tuple[int, ...]
 
     def infer(self, x: Spec) -> Spec:
-        if any(not 0 <= axis < x.ndim for axis in self.axes):
-            raise AxisError(f"{self.name}: axes {self.axes} are out of range for shape {x.shape}")
+        check_counted_axes(self.name, self.axes, x.shape)
         return Spec(reduced_shape(x.shape, self.axes), common_dtype(self.name, [x], self.accepts))
 
     def batch(self, size: int, x: Value) -> Value:

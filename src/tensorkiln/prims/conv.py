@@ -80,7 +80,7 @@ class Conv(_Convolution):
         out = _by_group(np.zeros(*spec), 1, self.groups)
         for tap, windows, elements in self.window.taps(x.shape[2:]):
             out[windows] += np.einsum(
-                "ngi...,goi->ngo...", images[elements], filters[(..., *tap)], optimize=True
+                "ngi...,goi->ngo...", images[elements], filters[..., *tap], optimize=True
             )
         return out.reshape(spec.shape).astype(x.dtype, copy=False)
 
@@ -113,7 +113,7 @@ class ConvTranspose(_Convolution):
         image = _by_group(np.zeros(*spec), 1, self.groups)
         for tap, windows, elements in self.window.taps(self.spatial):
             image[elements] += np.einsum(
-                "ngo...,goi->ngi...", outputs[windows], filters[(..., *tap)], optimize=True
+                "ngo...,goi->ngi...", outputs[windows], filters[..., *tap], optimize=True
             )
         return image.reshape(spec.shape).astype(y.dtype, copy=False)
 
@@ -145,7 +145,7 @@ class ConvFilterGrad(_Convolution):
         pixel = "pqrstuvw"[: self.window.rank]
         formula = f"ngo{pixel},ngi{pixel}->goi"
         for tap, windows, elements in self.window.taps(x.shape[2:]):
-            filters[(..., *tap)] = np.einsum(formula, outputs[windows], images[elements], optimize=True)
+            filters[..., *tap] = np.einsum(formula, outputs[windows], images[elements], optimize=True)
         return filters.reshape(spec.shape).astype(x.dtype, copy=False)
 
     def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:

@@ -60,7 +60,7 @@ mod = Elementwise("mod", np.mod, (unchanged, lambda g, x, y: neg(mul(g, floor_di
 fmod = Elementwise("fmod", np.fmod, (unchanged, lambda g, x, y: neg(mul(g, trunc(div(x, y))))), NUMBERS)
 power: Elementwise = Elementwise("pow", np.power, (_power_by_base, _power_by_exponent))
 absolute = Elementwise("abs", np.abs, (lambda g, x: mul(g, sign(x)),), NUMBERS)
-sign = Elementwise("sign", np.sign, (), NUMBERS)
+sign: Elementwise = Elementwise("sign", np.sign, (), NUMBERS)
 # NaN wins. At a tie the derivative goes to the first operand.
 maximum = Elementwise(
     "maximum",
@@ -76,14 +76,14 @@ minimum = Elementwise(
 )
 floor = Elementwise("floor", np.floor)
 ceil = Elementwise("ceil", np.ceil)
-trunc = Elementwise("trunc", np.trunc)
+trunc: Elementwise = Elementwise("trunc", np.trunc)
 round_half_even = Elementwise("rint", np.rint)
 round_half_away = Elementwise("round", _round_half_away)
 
 # Comparison and logic.
 equal = Predicate("equal", np.equal, (), ALL)
 not_equal = Predicate("not_equal", np.not_equal, (), ALL)
-less = Predicate("less", np.less, (), ALL)
+less: Predicate = Predicate("less", np.less, (), ALL)
 less_equal = Predicate("less_equal", np.less_equal, (), ALL)
 where: Elementwise = _Select(
     "where", np.where, (None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)), ALL

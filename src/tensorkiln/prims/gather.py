@@ -114,7 +114,7 @@ class Gather(Linear):
 
 @dataclass(frozen=True)
 class Scatter(Update):
-    """`x[indices] = new`, where the last of repeated positions wins; or with `accumulate`, their sum is added."""
+    """`x[indices] = new`, where the last of repeated positions wins; with `accumulate`, all are added."""
 
     accumulate: bool
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core import dtypes
 from ..core.errors import ShapeError
 from ..core.primitive import Composite, Derivatives, Kept
-from ..core.shapes import check_axis, common_dtype, reduced_shape
+from ..core.shapes import check_counted_axes, common_dtype, reduced_shape
 from ..core.values import Array, Spec, Value
 from .broadcast import Reduction, Sum, or_zeros
 from .elementwise import div, equal, mul, sub, where
@@ -24,8 +24,8 @@ class Mean(Composite[Value]):
     axes: tuple[int, ...]
 
     def decompose(self, x: Value) -> Value:
-        count = math.prod(x.shape[axis] for axis in self.axes)
-        return cast(div(Sum(self.axes)(widen(x)), count), x.dtype)
+        total = Sum(self.axes)(widen(x))
+        return cast(div(total, math.prod(x.shape[axis] for axis in self.axes)), x.dtype)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class CumSum(Linear):
     reverse: bool = False
 
     def infer(self, x: Spec) -> Spec:
-        check_axis("cumsum", self.axis, x.shape)
+        check_counted_axes("cumsum", (self.axis,), x.shape)
         return Spec(x.shape, common_dtype("cumsum", [x], dtypes.NUMBERS))
 
     def reference(self, x: Array) -> Array:
@@ -120,7 +120,8 @@ class ArgExtreme(NonDifferentiable):
         return "argmax" if self.largest else "argmin"
 
     def infer(self, x: Spec) -> Spec:
-        if x.shape[check_axis(self.name, self.axis, x.shape)] == 0:
+        check_counted_axes(self.name, (self.axis,), x.shape)
+        if x.shape[self.axis] == 0:
             raise ShapeError(f"{self.name}: shape {x.shape} has no elements along axis {self.axis}")
         return Spec(reduced_shape(x.shape, (self.axis,)), dtypes.int32)
 
@@ -142,7 +143,7 @@ class ArgSort(NonDifferentiable):
     descending: bool = False
 
     def infer(self, x: Spec) -> Spec:
-        check_axis("argsort", self.axis, x.shape)
+        check_counted_axes("argsort", (self.axis,), x.shape)
         return Spec(x.shape, dtypes.int32)
 
     def reference(self, x: Array) -> Array:

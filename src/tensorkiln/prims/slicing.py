@@ -10,7 +10,7 @@ import numpy as np
 from ..core import dtypes
 from ..core.errors import BoundsError, ShapeError
 from ..core.primitive import Derivatives, Kept, Primitive
-from ..core.shapes import check_axis, common_dtype, replace_axis
+from ..core.shapes import check_counted_axes, common_dtype, replace_axis
 from ..core.values import Array, Shape, Spec, Value
 from .broadcast import full, or_zeros, spread, zeros_like
 from .linear import Linear
@@ -102,7 +102,7 @@ class Concat(Primitive[Value]):
         if not parts:
             raise ShapeError("concat: needs at least one value")
         first = parts[0]
-        check_axis(self.name, self.axis, first.shape)
+        check_counted_axes(self.name, (self.axis,), first.shape)
         rest = replace_axis(first.shape, self.axis)
         if any(part.ndim != first.ndim or replace_axis(part.shape, self.axis) != rest for part in parts):
             shapes = ", ".join(map(str, dict.fromkeys(part.shape for part in parts)))
@@ -140,7 +140,7 @@ class Split(Primitive[tuple[Value, ...]]):
         return [along(shape, self.axis, range(*edge)) for edge in edges]
 
     def infer(self, x: Spec) -> tuple[Spec, ...]:
-        check_axis(self.name, self.axis, x.shape)
+        check_counted_axes(self.name, (self.axis,), x.shape)
         if sum(self.lengths) != x.shape[self.axis] or min(self.lengths, default=-1) < 0:
             raise ShapeError(f"split: lengths {self.lengths} do not make up axis {self.axis} of {x.shape}")
         return tuple(Spec(replace_axis(x.shape, self.axis, length), x.dtype) for length in self.lengths)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..core import dtypes
 from ..core.errors import ShapeError
 from ..core.primitive import Composite, Derivatives, Kept
-from ..core.shapes import check_axis, common_dtype, reduced_shape
+from ..core.shapes import check_counted_axes, common_dtype, reduced_shape
 from ..core.values import Spec, Value
 from .broadcast import Sum
 from .elementwise import add, div, equal, exp, log, mul, sub, where
@@ -87,7 +87,7 @@ class CrossEntropy(Composite[Value]):
     smoothing: float = 0.0
 
     def infer(self, logits: Spec, labels: Spec) -> Spec:
-        check_axis(self.name, self.axis, logits.shape)
+        check_counted_axes(self.name, (self.axis,), logits.shape)
         if labels.shape != (shape := reduced_shape(logits.shape, (self.axis,))):
             raise ShapeError(f"cross_entropy: logits {logits.shape} need labels {shape}, not {labels.shape}")
         self._label_check(logits.shape).infer(labels)

@@ -54,7 +54,7 @@ class Window:
             )
         return tuple(free // stride + 1 for free, stride in zip(room, self.stride, strict=True))
 
-    def taps(self, spatial: Shape) -> Iterator[tuple[Shape, tuple[Any, ...], tuple[Any, ...]]]:
+    def taps(self, spatial: Shape) -> Iterator[tuple[tuple[Any, ...], ...]]:
         """Each tap, with NumPy indices of the windows where it is not padding and of what it reads there."""
         counts = self.output("window", spatial)
         for tap in itertools.product(*map(range, self.size)):
