@@ -1,0 +1,1 @@
+"""Importable for old programs. It has no public names."""

@@ -1,0 +1,3 @@
+"""Transforms of images and their annotations."""
+
+from megengine.data.transform.vision.transform import *  # noqa: F403
