@@ -136,8 +136,8 @@ def _get_megengine_home() -> str:
     return os.path.expanduser(os.environ.get(ENV_MGE_HOME) or os.path.join(caches, "megengine"))
 
 
-def _entry_point(module: ModuleType, entry: str) -> Any:
-    found = getattr(module, entry, None)
+def _entry_point(module: ModuleType, entry: str) -> Callable[..., Any]:
+    found: Callable[..., Any] | None = getattr(module, entry, None)
     if not callable(found):
         raise RuntimeError(f"the repository's {HUBCONF} has no callable named {entry!r}")
     return found

@@ -29,16 +29,16 @@ class ImageFolder(VisionDataset):
         self.class_dict = self.collect_class()
         self.samples = self.collect_samples()
 
-    def collect_class(self) -> dict[str, int]:
+    def collect_class(self) -> dict[str, np.int32]:
         """Return the number of each class, by name."""
         names = sorted(entry.name for entry in os.scandir(self.root) if entry.is_dir())
-        return {name: number for number, name in enumerate(names)}
+        return {name: np.int32(number) for number, name in enumerate(names)}
 
     def collect_samples(self) -> list[tuple[str, Any]]:
         """Return the path and label of every image, in sorted order."""
         samples = []
         for name, number in sorted(self.class_dict.items()):
-            label = name if self.class_name else np.int32(number)
+            label = name if self.class_name else number
             for folder, _, files in sorted(os.walk(os.path.join(self.root, name), followlinks=True)):
                 paths = (os.path.join(folder, file) for file in sorted(files))
                 samples += [(path, label) for path in paths if self.check_valid(path)]

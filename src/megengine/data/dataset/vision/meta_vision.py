@@ -13,7 +13,7 @@ class VisionDataset(Dataset):
     def __init__(
         self, root: Any, *, order: Sequence[str] | None = None, supported_order: Sequence[str] | None = None
     ) -> None:
-        self.root = os.path.expanduser(root) if isinstance(root, str | bytes | os.PathLike) else root
+        self.root: Any = os.path.expanduser(root) if isinstance(root, str | bytes | os.PathLike) else root
         if order is None:
             order = ("image",)
         if not isinstance(order, Sequence):

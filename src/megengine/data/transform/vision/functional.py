@@ -49,7 +49,7 @@ def pad(input: Array, size: Sequence[int], value: float | Sequence[float]) -> Ar
     if len(size) != 4 or min(size) < 0:
         raise ValueError(f"pad: size must be four widths (top, bottom, left, right) of 0 or more, not {size}")
     top, bottom, left, right = size
-    dtype = np.dtype(np.float32) if isinstance(value, float) else input.dtype
+    dtype: Any = np.dtype(np.float32) if isinstance(value, float) else input.dtype
     padded = np.zeros((top + height + bottom, left + width + right, channels), dtype)
     colour = np.ravel(value)[:channels]
     if colour.any():

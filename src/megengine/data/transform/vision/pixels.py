@@ -186,7 +186,10 @@ class Lighting(_PixelTransform):
 
 
 class TorchTransformCompose(VisionTransform):
-    """Passes the image, as a Pillow image, through functions such as torchvision's transforms."""
+    """Passes the image, as an RGB Pillow image, through functions such as torchvision's transforms.
+
+    A result with three channels last goes back to blue, green, red. Any other is kept as it is.
+    """
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]], *, order: Order = None) -> None:
         super().__init__(order)
@@ -194,10 +197,11 @@ class TorchTransformCompose(VisionTransform):
 
     def _apply_image(self, image: Array) -> Array:
         pillow = import_extra("PIL.Image", "vision", "TorchTransformCompose")
-        picture = pillow.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+        picture = pillow.fromarray(image[..., 0] if image.shape[2:] == (1,) else image[..., ::-1])
         for transform in self.transforms:
             picture = transform(picture)
-        return np.atleast_3d(np.array(picture))
+        result = np.atleast_3d(np.asarray(picture))
+        return (result[..., ::-1] if result.shape[2] == 3 else result).copy()
 
 
 def _clipped(values: Array, like: Array) -> Array:
