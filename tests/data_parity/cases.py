@@ -134,11 +134,11 @@ def annotated(step):
     boxes = np.float32([[1, 0, 5, 3], [2.5, 2, 8, 6]])
     keypoints = np.float32([[[1, 2, 1], [5, 3, 0]]])
     order = ("image", "boxes", "boxes_category", "keypoints", "mask")
-    # In the original, a Compose's order does not reach the parts of these two.
+    # In the original, a Compose's order does not reach the parts of these two, nor does padding_maskvalue.
     if isinstance(step, transform.ColorJitter):
         step.transforms = transform.Compose(step.transforms.transforms, False, [(1, 2, 3, 4)], order=order)
     if isinstance(step, transform.RandomCrop):
-        step.pad.order = order
+        step.pad.order, step.pad.mask_value = order, step.padding_maskvalue
     return transform.Compose([step], order=order).apply((image(), boxes, [4, 2], keypoints, image(1)))
 
 
