@@ -1,0 +1,37 @@
+# Every target sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+# An interpreter that has the original MegEngine 1.13, for `make parity`.
+ORIGINAL ?= .originals/megengine/bin/python
+# Passed on to the demo script or to pytest, as in: make demo ARGS="--data photos"
+ARGS ?=
+
+BIN := $(VENV)/bin
+
+.PHONY: demo test parity lint
+
+demo: $(VENV)/has-examples
+	$(BIN)/python examples/train_digits.py $(ARGS)
+
+test: $(VENV)/has-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL))
+	PARITY_ORIGINAL="$(ORIGINAL)" $(BIN)/python -m pytest tests/parity $(ARGS)
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-examples $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
+
+.originals/megengine/bin/python:
+	scripts/install_original.sh .originals/megengine
