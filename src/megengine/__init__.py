@@ -1,6 +1,6 @@
 """The MegEngine 1.13 API on the Tensorkiln engine."""
 
-from . import autodiff
+from . import autodiff, functional, module, optimizer
 from .logger import enable_debug_log, get_logger, set_log_file, set_log_level
 from .tensor import Parameter, Tensor, tensor
 
@@ -9,7 +9,10 @@ __all__ = [
     "Tensor",
     "autodiff",
     "enable_debug_log",
+    "functional",
     "get_logger",
+    "module",
+    "optimizer",
     "set_log_file",
     "set_log_level",
     "tensor",

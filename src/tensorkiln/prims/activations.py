@@ -4,7 +4,22 @@ import math
 
 from ..core.dtypes import NUMBERS
 from ..core.values import Value
-from .elementwise import add, bitwise_and, div, erf, exp, less, maximum, minimum, mul, neg, sub, where
+from .elementwise import (
+    absolute,
+    add,
+    bitwise_and,
+    div,
+    erf,
+    exp,
+    less,
+    log1p,
+    maximum,
+    minimum,
+    mul,
+    neg,
+    sub,
+    where,
+)
 from .pointwise import fused
 
 
@@ -45,3 +60,28 @@ def _gelu_slope(g: Value, x: Value) -> Value:
 @fused(_gelu_slope)
 def gelu(x: Value) -> Value:
     return mul(x, _normal_cdf(x))
+
+
+@fused(lambda g, x, y: where(less(x, 0), mul(g, y), g), lambda g, x: mul(g, minimum(x, 0)))
+def prelu(x: Value, slope: Value) -> Value:
+    return where(less(x, 0), mul(x, slope), x)
+
+
+@fused(lambda g, x: where(less(absolute(x), 3), div(g, 6), 0))
+def hard_sigmoid(x: Value) -> Value:
+    return div(relu6(add(x, 3)), 6)
+
+
+@fused(lambda g, x: where(less(x, -3), 0, where(less(3, x), g, mul(g, add(div(x, 3), 0.5)))))
+def hard_swish(x: Value) -> Value:
+    return mul(x, hard_sigmoid(x))
+
+
+@fused(lambda g, x: mul(g, sigmoid(x)))
+def softplus(x: Value) -> Value:
+    return add(maximum(x, 0), log1p(exp(neg(absolute(x)))))
+
+
+@fused(lambda g, x: mul(g, sigmoid(neg(x))))
+def log_sigmoid(x: Value) -> Value:
+    return neg(softplus(neg(x)))

@@ -12,7 +12,8 @@ from ..core.errors import ShapeError
 from ..core.primitive import Composite
 from ..core.shapes import common_dtype
 from ..core.values import Spec, Value
-from .elementwise import add, div, mul, power, sqrt, sub
+from .broadcast import Sum
+from .elementwise import add, bitwise_and, div, less, mul, power, sqrt, sub, where
 from .pointwise import cast
 
 
@@ -63,6 +64,15 @@ class MomentumStep(Step):
         return sub(parameter, mul(lr, direction)), velocity
 
 
+def _moving_average(average: Value, new: Value, rate: Value) -> Value:
+    return add(mul(rate, average), mul(sub(1, rate), new))
+
+
+def _unbiased(average: Value, rate: Value, step: Value) -> Value:
+    """Undo the pull of a moving average towards the zero that it started from."""
+    return mul(average, div(1, sub(1, power(rate, step))))
+
+
 @dataclass(frozen=True)
 class AdamStep(Step):
     """`(parameter, mean, square, step, grad, lr, weight_decay, beta1, beta2, eps)`; `step` counts those made.
@@ -77,10 +87,55 @@ class AdamStep(Step):
         step = add(step, 1)
         if not self.decoupled:
             grad = add(grad, mul(decay, parameter))
-        mean = add(mul(beta1, mean), mul(sub(1, beta1), grad))
-        square = add(mul(beta2, square), mul(sub(1, beta2), mul(grad, grad)))
-        unbias1, unbias2 = (div(1, sub(1, power(beta, step))) for beta in (beta1, beta2))
-        direction = div(mul(mean, unbias1), add(sqrt(mul(square, unbias2)), eps))
+        mean, square = _moving_average(mean, grad, beta1), _moving_average(square, mul(grad, grad), beta2)
+        direction = div(_unbiased(mean, beta1, step), add(sqrt(_unbiased(square, beta2, step)), eps))
         if self.decoupled:
             direction = add(direction, mul(decay, parameter))
         return sub(parameter, mul(lr, direction)), mean, square, step
+
+
+@dataclass(frozen=True)
+class LambStep(Step):
+    """AdamW, with the operands of `AdamStep`. With `adapt`, the step is scaled to the parameter's norm."""
+
+    bias_correction: bool
+    adapt: bool
+
+    def advance(self, *args: Value) -> tuple[Value, ...]:
+        parameter, mean, square, step, grad, lr, decay, beta1, beta2, eps = args
+        step = add(step, 1)
+        mean, square = _moving_average(mean, grad, beta1), _moving_average(square, mul(grad, grad), beta2)
+        first, second = mean, square
+        if self.bias_correction:
+            first, second = _unbiased(mean, beta1, step), _unbiased(square, beta2, step)
+        direction = add(div(first, add(sqrt(second), eps)), mul(decay, parameter))
+        if self.adapt:
+            total = Sum(tuple(range(parameter.ndim)))
+            size, length = (sqrt(total(mul(part, part))) for part in (parameter, direction))
+            lr = mul(lr, where(bitwise_and(less(0, size), less(0, length)), div(size, length), 1))
+        return sub(parameter, mul(lr, direction)), mean, square, step
+
+
+@dataclass(frozen=True)
+class AdagradStep(Step):
+    """`(parameter, sum of squares, step, grad, lr, weight_decay, lr_decay, eps)`."""
+
+    def advance(self, *args: Value) -> tuple[Value, ...]:
+        parameter, squares, step, grad, lr, decay, lr_decay, eps = args
+        grad = add(grad, mul(decay, parameter))
+        squares = add(squares, mul(grad, grad))
+        rate = div(lr, add(1, mul(step, lr_decay)))
+        return sub(parameter, mul(rate, div(grad, sqrt(add(squares, eps))))), squares, add(step, 1)
+
+
+@dataclass(frozen=True)
+class AdadeltaStep(Step):
+    """`(parameter, mean square of gradients, of changes, step, grad, lr, weight_decay, rho, eps)`."""
+
+    def advance(self, *args: Value) -> tuple[Value, ...]:
+        parameter, square, change_square, step, grad, lr, decay, rho, eps = args
+        grad = add(grad, mul(decay, parameter))
+        square = _moving_average(square, mul(grad, grad), rho)
+        change = mul(div(sqrt(add(change_square, eps)), sqrt(add(square, eps))), grad)
+        change_square = _moving_average(change_square, mul(change, change), rho)
+        return sub(parameter, mul(lr, change)), square, change_square, add(step, 1)

@@ -1,0 +1,72 @@
+"""Layers, and the base class of models."""
+
+from . import init
+from .activation import GELU, LeakyReLU, PReLU, ReLU, Sigmoid, SiLU, Softmax
+from .adaptive_pooling import AdaptiveAvgPool2d, AdaptiveMaxPool2d
+from .batchnorm import BatchNorm1d, BatchNorm2d, SyncBatchNorm
+from .conv import Conv1d, Conv2d, Conv3d, ConvRelu2d, ConvTranspose2d, ConvTranspose3d, ConvTransposeRelu2d
+from .conv_bn import ConvBn2d, ConvBnRelu2d
+from .conv_transpose_bn import ConvTransposeBn2d, ConvTransposeBnRelu2d
+from .dropout import Dropout
+from .embedding import Embedding
+from .identity import Identity
+from .linear import Linear, LinearRelu
+from .linear_bn import LinearBn1d, LinearBnRelu1d
+from .lrn import LocalResponseNorm
+from .module import Module
+from .normalization import GeneralNorm, GroupNorm, InstanceNorm, LayerNorm
+from .padding import Pad
+from .pixel_shuffle import PixelShuffle
+from .pooling import AvgPool2d, MaxPool2d
+from .quant_dequant import DequantStub, QuantStub
+from .sequential import Sequential
+from .sliding_window import SlidingWindow, SlidingWindowTranspose
+
+__all__ = [
+    "GELU",
+    "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool2d",
+    "AvgPool2d",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvBn2d",
+    "ConvBnRelu2d",
+    "ConvRelu2d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "ConvTransposeBn2d",
+    "ConvTransposeBnRelu2d",
+    "ConvTransposeRelu2d",
+    "DequantStub",
+    "Dropout",
+    "Embedding",
+    "GeneralNorm",
+    "GroupNorm",
+    "Identity",
+    "InstanceNorm",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "LinearBn1d",
+    "LinearBnRelu1d",
+    "LinearRelu",
+    "LocalResponseNorm",
+    "MaxPool2d",
+    "Module",
+    "PReLU",
+    "Pad",
+    "PixelShuffle",
+    "QuantStub",
+    "ReLU",
+    "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "SlidingWindow",
+    "SlidingWindowTranspose",
+    "Softmax",
+    "SyncBatchNorm",
+    "init",
+]

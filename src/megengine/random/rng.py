@@ -1,0 +1,5 @@
+"""The global generator."""
+
+from tensorkiln.ops.random import Stream
+
+_stream = Stream()
