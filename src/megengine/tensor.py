@@ -2,43 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from tensorkiln.core.dtypes import DType, float32
-from tensorkiln.core.primitive import Primitive, overwrite
+from tensorkiln.core.errors import DTypeError, ShapeError
+from tensorkiln.core.primitive import overwrite
 from tensorkiln.core.values import Array, Handle, Shape, Value, concrete, scalar
+from tensorkiln.ops import indexing, rearrange
 from tensorkiln.ops.host import to_host
+from tensorkiln.ops.reductions import Reducer
 from tensorkiln.prims import elementwise
+from tensorkiln.prims.broadcast import Sum, zeros_like
+from tensorkiln.prims.pointwise import cast
+from tensorkiln.prims.reduce import Max, Mean, Min, Prod
 from tensorkiln.prims.shape import stop_gradient
 
-from .core.tensor.promotion import as_value, promote
+from .core.tensor import operations
+from .core.tensor.arguments import as_index, as_int, as_ints
+from .core.tensor.operations import Formula, binary, compare, unary
+from .core.tensor.promotion import as_dtype, as_value, promote
+
+if TYPE_CHECKING:
+    from .device import CompNode
+
+_Method: TypeAlias = Callable[["Tensor", Any], "Tensor"]
 
 _allocate = object.__new__
+_DLPACK_CPU = (1, 0)
 
 
-def _operator(prim: Primitive[Value], floating: bool = False) -> Callable[[Tensor, Any], Tensor]:
+def as_device(device: Any) -> CompNode:
+    from .device import as_device
+
+    return as_device(device)
+
+
+def wrap(value: Value) -> Tensor:
+    """A new handle on an engine value."""
+    out = _allocate(Tensor)
+    out.value = value
+    return out
+
+
+def _in_place(prim: Formula) -> _Method:
     def method(self: Tensor, value: Any) -> Tensor:
-        x = self.value
-        out = _allocate(Tensor)
-        # Small float32 operations are common enough for promotion to show in their time.
-        if x.dtype is float32 and isinstance(value, Tensor) and value.value.dtype is float32:
-            out.value = prim(x, value.value)
-        elif x.dtype is float32 and type(value) is float:
-            out.value = prim(x, scalar(value, float32))
-        else:
-            out.value = prim(*promote(self, value, floating=floating))
-        return out
-
-    return method
-
-
-def _in_place(prim: Primitive[Value], floating: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    def method(self: Tensor, value: Any) -> Tensor:
-        x, y = promote(self, value, floating=floating)
-        if x is self.value:
+        x, y = promote(self, value, accepts=prim.accepts)
+        if x is self.value and (not y.shape or y.shape == x.shape):
             del x  # The handle must be the buffer's only owner.
             overwrite(prim, (self,), y)
         else:
@@ -48,10 +61,69 @@ def _in_place(prim: Primitive[Value], floating: bool = False) -> Callable[[Tenso
     return method
 
 
+def _arithmetic(prim: Formula) -> tuple[_Method, _Method, _Method]:
+    """The plain, reflected and in-place operators of a primitive."""
+
+    def plain(self: Tensor, value: Any) -> Tensor:
+        x = self.value
+        out = _allocate(Tensor)
+        # Small float32 operations are common enough for one more call to show in their time.
+        if x.dtype is float32 and isinstance(value, Tensor) and value.value.dtype is float32:
+            out.value = prim(x, value.value)
+        elif x.dtype is float32 and type(value) is float:
+            out.value = prim(x, scalar(value, float32))
+        else:
+            out.value = binary(prim, self, value)
+        return out
+
+    return plain, lambda self, value: wrap(binary(prim, value, self)), _in_place(prim)
+
+
+def _operators(compute: Callable[[Any, Any], Value]) -> tuple[_Method, _Method, _Method]:
+    """The plain, reflected and in-place operators of a function."""
+
+    def in_place(self: Tensor, value: Any) -> Tensor:
+        self.value = compute(self, value)
+        return self
+
+    return (
+        lambda self, value: wrap(compute(self, value)),
+        lambda self, value: wrap(compute(value, self)),
+        in_place,
+    )
+
+
+def _comparison(prim: Formula, swapped: bool = False) -> _Method:
+    if swapped:
+        return lambda self, value: wrap(compare(prim, value, self))
+    return lambda self, value: wrap(compare(prim, self, value))
+
+
+def _reduction(op: str, reducer: Reducer, summary: str) -> Callable[..., Tensor]:
+    def method(self: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+        return wrap(operations.reduce(op, reducer, self.value, axis, keepdims))
+
+    method.__name__, method.__doc__ = op, f"The {summary} along `axis`, or of all elements."
+    return method
+
+
 class Tensor(Handle):
-    """An n-dimensional array that takes part in automatic differentiation."""
+    """An n-dimensional array that takes part in automatic differentiation.
+
+    `data` is copied, and 64-bit types narrow to 32 bits. `is_const` and `no_cache` have no effect.
+    """
+
+    # NumPy's operators give way to ours.
+    __array_priority__: ClassVar[int] = 1001
+    # While a checkpoint loads, this may map the devices that it names to others.
+    dmap_callback: ClassVar[Callable[[str], str] | None] = None
 
     grad: Tensor | None = None
+    name: str = ""
+    # A label for the memory layout that was asked for. The engine chooses layouts itself.
+    format: str = "default"
+    _device: CompNode | None = None
+    _qparams: Any = None
 
     def __new__(
         cls,
@@ -65,47 +137,263 @@ class Tensor(Handle):
     ) -> Self:
         self = _allocate(cls)
         self.value = as_value([] if data is None else data, dtype)
+        if isinstance(data, Tensor):
+            self.value = stop_gradient(self.value)
+            device = data._device if device is None else device
+        if device is not None:
+            remap = cls.dmap_callback
+            self._device = as_device(remap(device) if remap and isinstance(device, str) else device)
+        if name:
+            self.name = name
+        if format != "default":
+            self.format = format
         return self
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
+    def __init__(
+        self,
+        data: Any = None,
+        dtype: DTypeLike | None = None,
+        device: Any = None,
+        is_const: bool = False,
+        no_cache: bool = False,
+        name: str | None = None,
+        format: str = "default",
+    ) -> None:
+        """Unpickling skips this, so `__new__` does the work."""
 
-    @staticmethod
-    def wrap(value: Value) -> Tensor:
-        """A new handle on an engine value."""
-        out = _allocate(Tensor)
-        out.value = value
-        return out
+    wrap = staticmethod(wrap)
 
     @property
     def shape(self) -> Shape:
         return self.value.shape
+
+    _tuple_shape = shape
 
     @property
     def ndim(self) -> int:
         return len(self.value.shape)
 
     @property
+    def size(self) -> int:
+        return self.value.size
+
+    @property
     def dtype(self) -> DType:
         return self.value.dtype
 
+    @property
+    def device(self) -> CompNode:
+        """The device that this tensor was put on, or else the default one."""
+        return as_device(None) if self._device is None else self._device
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        return self.transpose()
+
     def numpy(self) -> Array:
+        """A copy as a row-major NumPy array."""
         return to_host(self.value)
 
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return concrete(self.value).tolist()
+
     def item(self, *args: Any) -> Any:
+        """The only element, or the one at the given position, as a Python number."""
+        if not args and self.value.size != 1:
+            raise ShapeError(f"a tensor of shape {self.shape} is not one number; reduce or index it first")
         return concrete(self.value).item(*args)
 
     def detach(self) -> Tensor:
-        return Tensor.wrap(stop_gradient(self.value))
+        """The same numbers, through which no gradient flows."""
+        return wrap(stop_gradient(self.value))
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        """Convert to `dtype`."""
+        return wrap(cast(self.value, as_dtype(dtype)))
+
+    def to(self, device: Any, *, _borrow: bool = False) -> Tensor:
+        """The same numbers on `device`."""
+        out = wrap(self.value)
+        out._device = as_device(device)
+        return out
 
     def _reset(self, other: Any) -> None:
+        """Take on the value of `other`, with its shape and dtype."""
         self.value = as_value(other)
 
-    __add__ = _operator(elementwise.add)
-    __sub__ = _operator(elementwise.sub)
-    __mul__ = _operator(elementwise.mul)
-    __truediv__ = _operator(elementwise.div, floating=True)
-    __iadd__ = _in_place(elementwise.add)
+    def set_value(self, value: Any) -> None:
+        """Replace the contents. Plain data takes this tensor's dtype."""
+        self.value = as_value(value, None if isinstance(value, Tensor) else self.dtype)
+
+    def reset_zero(self) -> None:
+        """Set every element to zero."""
+        self.value = zeros_like(self.value)
+
+    def _isscalar(self) -> bool:
+        return not self.value.shape
+
+    def reshape(self, *args: Any) -> Tensor:
+        """The same elements under another shape, one of whose lengths may be -1."""
+        x = self.value
+        out = _allocate(Tensor)
+        out.value = rearrange.reshaper(x.shape, as_ints(args[0] if len(args) == 1 else args))(x)
+        return out
+
+    def transpose(self, *args: Any) -> Tensor:
+        """Put the axes in the given order, or reverse them."""
+        pattern = args[0] if len(args) == 1 else args or range(self.ndim)[::-1]
+        return wrap(operations.transpose(self.value, pattern))
+
+    def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+        """Merge the axes from `start_axis` to `end_axis`."""
+        return wrap(rearrange.flatten(self.value, as_int(start_axis), as_int(end_axis)))
+
+    def _broadcast(self, *args: Any) -> Tensor:
+        return wrap(operations.broadcast(self.value, args[0] if len(args) == 1 else args))
+
+    sum = _reduction("sum", Sum, "sum")
+    prod = _reduction("prod", Prod, "product")
+    mean = _reduction("mean", Mean, "average")
+    max = _reduction("max", Max, "maximum")
+    min = _reduction("min", Min, "minimum")
+
+    def __getitem__(self, index: Any) -> Tensor:
+        out = _allocate(Tensor)
+        out.value = indexing.take(self.value, as_index(index))
+        return out
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        source = value if isinstance(value, Tensor) else Handle(as_value(value, self.value.dtype))
+        if index is ... and source.value.shape == self.value.shape:
+            self.value = cast(source.value, self.value.dtype)
+        else:
+            indexing.assign(self, as_index(index), source)
+
+    def __len__(self) -> int:
+        if not self.value.shape:
+            raise DTypeError("a scalar tensor has no length")
+        return self.value.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(concrete(compare(elementwise.equal, self, value)).any())
+
+    __add__, __radd__, __iadd__ = _arithmetic(elementwise.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(elementwise.sub)
+    __mul__, __rmul__, __imul__ = _arithmetic(elementwise.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(elementwise.div)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(elementwise.floor_div)
+    __and__, __rand__, __iand__ = _arithmetic(elementwise.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(elementwise.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(elementwise.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(elementwise.shift_left)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(elementwise.shift_right)
+    __mod__, __rmod__, __imod__ = _operators(operations.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(operations.power)
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return wrap(operations.matmul(self, other))
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return wrap(operations.matmul(other, self))
+
+    def __imatmul__(self, value: Any) -> Self:
+        self.value = operations.matmul(self, value)
+        return self
+
+    __lt__ = _comparison(elementwise.less)
+    __le__ = _comparison(elementwise.less_equal)
+    __gt__ = _comparison(elementwise.less, swapped=True)
+    __ge__ = _comparison(elementwise.less_equal, swapped=True)
+    __eq__ = _comparison(elementwise.equal)  # type: ignore[assignment]
+    __ne__ = _comparison(elementwise.not_equal)  # type: ignore[assignment]
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __neg__(self) -> Tensor:
+        return wrap(unary(elementwise.neg, self))
+
+    def __abs__(self) -> Tensor:
+        return wrap(unary(operations.absolute, self))
+
+    def __invert__(self) -> Tensor:
+        return wrap(elementwise.bitwise_not(self.value))
+
+    def __round__(self) -> Tensor:
+        return wrap(operations.rounded(elementwise.round_half_away, self))
+
+    def __floor__(self) -> Tensor:
+        return wrap(operations.rounded(elementwise.floor, self))
+
+    def __ceil__(self) -> Tensor:
+        return wrap(operations.rounded(elementwise.ceil, self))
+
+    def __trunc__(self) -> Tensor:
+        return wrap(operations.rounded(elementwise.trunc, self))
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.value.dtype.kind not in "biu" or self.value.size != 1:
+            raise DTypeError(f"only one integer can be an index, not {self.dtype} of shape {self.shape}")
+        return int(self.item())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor can become a NumPy array only by a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Tensor:
+        return Tensor(array)
+
+    def __dlpack__(self, stream: Any = None, **options: Any) -> Any:
+        """Export a copy, since the consumer may write to it."""
+        return self.numpy().__dlpack__(stream=stream, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, suppress=True):
+            try:
+                numbers = str(concrete(self.value))
+            except RuntimeError:  # Under a transform that has no numbers.
+                numbers = f"shape={self.shape}"
+        dtype = "" if self.dtype == float32 else f", dtype={self.dtype.name}"
+        return f"{type(self).__name__}({numbers}{dtype}, device={self.device})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __getnewargs__(self) -> tuple[Array, DType, str]:
+        return self.numpy(), self.dtype, self.device.logical_name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {} if self._qparams is None else {"qparams": self._qparams}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "data" in state:  # Older files keep the contents here.
+            old = Tensor(state["data"], state.get("dtype"), state.get("device"))
+            self.value, self._device = old.value, old._device
+        if (qparams := state.get("qparams", state.get("qdict"))) is not None:
+            self._qparams = qparams
 
 
 class Parameter(Tensor):

@@ -1,6 +1,8 @@
 """Functions on tensors."""
 
-from . import loss, nn
+from . import elemwise, loss, math, nn, tensor, vision
+from .elemwise import *  # noqa: F403
+from .math import *  # noqa: F403
 from .nn import (
     adaptive_avg_pool2d,
     adaptive_max_pool2d,
@@ -11,6 +13,8 @@ from .nn import (
     conv3d,
     conv_transpose2d,
     conv_transpose3d,
+    deformable_conv2d,
+    deformable_psroi_pooling,
     dropout,
     embedding,
     gelu,
@@ -23,6 +27,7 @@ from .nn import (
     layer_norm,
     leaky_relu,
     linear,
+    local_conv2d,
     local_response_norm,
     logsigmoid,
     logsoftmax,
@@ -32,8 +37,10 @@ from .nn import (
     pad,
     pixel_shuffle,
     prelu,
+    region_restricted_conv,
     relu,
     relu6,
+    remap,
     sigmoid,
     silu,
     sliding_window,
@@ -41,7 +48,10 @@ from .nn import (
     softmax,
     softplus,
     sync_batch_norm,
+    warp_affine,
+    warp_perspective,
 )
+from .tensor import *  # noqa: F403
 
 __all__ = [
     "adaptive_avg_pool2d",
@@ -53,6 +63,8 @@ __all__ = [
     "conv3d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "deformable_conv2d",
+    "deformable_psroi_pooling",
     "dropout",
     "embedding",
     "gelu",
@@ -65,6 +77,7 @@ __all__ = [
     "layer_norm",
     "leaky_relu",
     "linear",
+    "local_conv2d",
     "local_response_norm",
     "logsigmoid",
     "logsoftmax",
@@ -76,8 +89,10 @@ __all__ = [
     "pad",
     "pixel_shuffle",
     "prelu",
+    "region_restricted_conv",
     "relu",
     "relu6",
+    "remap",
     "sigmoid",
     "silu",
     "sliding_window",
@@ -85,4 +100,10 @@ __all__ = [
     "softmax",
     "softplus",
     "sync_batch_norm",
+    "vision",
+    "warp_affine",
+    "warp_perspective",
 ]
+__all__ += elemwise.__all__
+__all__ += math.__all__
+__all__ += tensor.__all__

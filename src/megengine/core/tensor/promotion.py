@@ -18,11 +18,12 @@ _NARROWED = {
     dtypes.uint64: dtypes.int32,
     dtypes.uint32: dtypes.int32,
 }
+_NUMBERS = (float, int, bool)
 
 
-def as_dtype(dtype: DTypeLike) -> DType:
-    """The dtype of a tensor for which `dtype` was asked: 64-bit types narrow to 32."""
-    found = dtypes.canonical(dtype)
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    """The dtype of a tensor for which `dtype` was asked: 64-bit types narrow to 32, and None is float32."""
+    found = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
     return _NARROWED.get(found, found)
 
 
@@ -33,6 +34,8 @@ def as_value(data: Any, dtype: DTypeLike | None = None) -> Value:
     if data is None:
         raise DTypeError("expected a tensor, an array or a number, not None")
     array = np.asarray(data)
+    if array.dtype.kind in "OSUc" and (dtype is None or array.dtype.kind == "c"):
+        raise DTypeError(f"cannot make a tensor from a {type(data).__name__} of dtype {array.dtype}")
     return from_host(array, as_dtype(array.dtype if dtype is None else dtype))
 
 
@@ -46,15 +49,36 @@ def result_dtype(found: set[DType], has_float_number: bool = False) -> DType:
     return dtypes.float32
 
 
-def promote(*operands: Any, floating: bool = False) -> list[Value]:
-    """The operands as values of one dtype, which is a float type if `floating`.
+def promote(*operands: Any, floating: bool = False, accepts: frozenset[DType] = dtypes.ALL) -> list[Value]:
+    """The operands as values of one dtype: a float type if `floating`, and float32 unless in `accepts`.
 
-    Python numbers take the dtype of the others where they can.
+    Python numbers, lists and 64-bit arrays take the dtype of the others where they can.
     """
-    items = [operand if type(operand) in (int, float, bool) else as_value(operand) for operand in operands]
-    numbers = {type(item) for item in items if isinstance(item, int | float)}
-    found = {item.dtype for item in items if not isinstance(item, int | float)}
-    if not found and numbers == {bool}:
+    found: set[DType] = set()
+    kinds = ""
+    items: list[Any] = []
+    for operand in operands:
+        if isinstance(operand, Handle):
+            found.add(operand.value.dtype)
+        elif type(operand) in _NUMBERS:
+            kinds += type(operand).__name__[0]
+        elif (array := np.asarray(operand)).dtype in _NARROWED:
+            operand = array
+            kinds += "f" if array.dtype.kind == "f" else "i"
+        else:
+            operand = Handle(as_value(operand))
+            found.add(operand.value.dtype)
+        items.append(operand)
+    if not found and not kinds.strip("b"):
         found = {dtypes.bool_}
-    dtype = result_dtype(found, floating or float in numbers or (found == dtypes.BOOLS and int in numbers))
-    return [scalar(item, dtype) if isinstance(item, int | float) else cast(item, dtype) for item in items]
+    dtype = result_dtype(found, floating or "f" in kinds or ("i" in kinds and found == dtypes.BOOLS))
+    if dtype not in accepts and dtypes.float32 in accepts:
+        dtype = dtypes.float32
+    return [
+        cast(item.value, dtype)
+        if isinstance(item, Handle)
+        else from_host(item, dtype)
+        if type(item) is np.ndarray
+        else scalar(item, dtype)
+        for item in items
+    ]
