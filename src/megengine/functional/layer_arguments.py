@@ -3,10 +3,11 @@
 from typing import Any, TypeAlias
 
 from tensorkiln.core.dtypes import FLOATS, float32, int32
-from tensorkiln.core.errors import ArgumentError, ShapeError
-from tensorkiln.core.values import Handle, Shape, Value, concrete
+from tensorkiln.core.errors import ArgumentError, DTypeError, ShapeError
+from tensorkiln.core.values import Shape, Value
 from tensorkiln.prims.pointwise import cast
 
+from ..core.tensor.arguments import as_ints
 from ..core.tensor.promotion import as_value
 
 # One length for all spatial axes, or one for each.
@@ -38,18 +39,10 @@ def with_rank(op: str, x: Value, ndim: int) -> Value:
 
 def whole_numbers(op: str, name: str, given: Any) -> Shape:
     """A number, a sequence or a tensor as a tuple of plain ints."""
-    items = concrete(given.value).tolist() if isinstance(given, Handle) else given
     try:
-        items = tuple(items)
-    except TypeError:
-        items = (items,)
-    try:
-        numbers = tuple(map(int, items))
-        if numbers == items:
-            return numbers
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ArgumentError(f"{op}: {name} must be given in whole numbers, not as {given!r}")
+        return as_ints(given)
+    except (TypeError, ValueError):
+        raise DTypeError(f"{op}: {name} must be given in whole numbers, not as {given!r}") from None
 
 
 def per_axis(op: str, name: str, given: Any, rank: int) -> Shape:

@@ -1,16 +1,17 @@
 """Loss functions. `reduction` is "mean", "sum", or "none" for the losses one by one."""
 
+from tensorkiln.core.dtypes import NUMBERS, float32
 from tensorkiln.core.errors import ArgumentError
 from tensorkiln.core.shapes import check_axis, replace_axis
 from tensorkiln.core.values import Value
 from tensorkiln.ops import losses
 from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.elementwise import log, mul
-from tensorkiln.prims.pointwise import widen
+from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.shape import reshape
 
 from ..core.tensor.promotion import promote
-from ..tensor import Tensor
+from ..tensor import Tensor, wrap
 from .layer_arguments import choice, class_labels, floating
 
 __all__ = ["binary_cross_entropy", "cross_entropy", "hinge_loss", "l1_loss", "square_loss"]
@@ -19,12 +20,14 @@ __all__ = ["binary_cross_entropy", "cross_entropy", "hinge_loss", "l1_loss", "sq
 def _reduce(op: str, each: Value, reduction: str) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"{op}: reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return Tensor.wrap(each if reduction == "none" else losses.total(widen(each), reduction == "mean"))
+    if reduction == "mean":
+        return wrap(losses.total(cast(each, float32), average=True))
+    return wrap(losses.total(each, average=False) if reduction == "sum" else each)
 
 
 def l1_loss(pred: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
     """`abs(pred - label)`."""
-    return _reduce("l1_loss", losses.absolute_error(*promote(pred, label, floating=True)), reduction)
+    return _reduce("l1_loss", losses.absolute_error(*promote(pred, label, accepts=NUMBERS)), reduction)
 
 
 def square_loss(pred: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
@@ -50,7 +53,7 @@ def cross_entropy(
     if not with_logits:
         each = losses.negative_log_likelihood(log(scores), labels, axis, smoothing)
     elif reduction in ("mean", "sum"):
-        return Tensor.wrap(losses.TotalCrossEntropy(axis, smoothing, reduction == "mean")(scores, labels))
+        return wrap(losses.TotalCrossEntropy(axis, smoothing, reduction == "mean")(scores, labels))
     else:
         each = losses.cross_entropy(scores, labels, axis, smoothing)
     return _reduce("cross_entropy", each, reduction)

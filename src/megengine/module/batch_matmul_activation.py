@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..functional import matmul
 from ..functional.layer_arguments import choice
+from ..functional.math import matmul
 from ..functional.nn import relu
 from ..tensor import Tensor
 from . import init

@@ -43,7 +43,7 @@ class _BatchNorm(_AffineNorm):
 
     def reset_running_stats(self) -> None:
         """Start again from mean 0 and variance 1."""
-        if self.running_mean is not None and self.running_var is not None:
+        if self.track_running_stats and self.running_mean is not None and self.running_var is not None:
             init.zeros_(self.running_mean)
             init.ones_(self.running_var)
 

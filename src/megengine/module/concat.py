@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..functional import concat
+from ..functional.tensor import concat
 from ..tensor import Tensor
 from .module import Module
 

@@ -272,3 +272,12 @@ class ConvTranspose3d(_ConvNd):
     def forward(self, inp: Tensor) -> Tensor:
         geometry = self.stride, self.padding, self.output_padding, self.dilation
         return conv_transpose3d(inp, self.weight, self.bias, *geometry, self.groups)
+
+
+def __getattr__(name: str) -> Any:
+    # These belong to this module by name, but build on it.
+    if name in ("DeformableConv2d", "LocalConv2d", "RegionRestrictedConv"):
+        from . import varying_conv
+
+        return getattr(varying_conv, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,11 +1,12 @@
 """The layer that does nothing."""
 
+from ..functional.tensor import copy
 from ..tensor import Tensor
 from .module import Module
 
 
 class Identity(Module):
-    """Returns its input."""
+    """Returns its input, as a new tensor that `+=` can change separately."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return x
+        return copy(x) if isinstance(x, Tensor) else x

@@ -12,7 +12,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
-from tensorkiln.prims.shape import reshape
 
 from ..logger import get_logger
 from ..tensor import Parameter, Tensor
@@ -64,7 +63,7 @@ class Module(metaclass=ABCMeta):
     checkpoints of optimizers depend on that order.
     """
 
-    # True for norms, whose (1, C, 1, 1) tensors are (C,) in a state dict, and which load either shape.
+    # True for norms whose tensors are vectors in a state dict, and which load any shape of the right size.
     _flattens_state: ClassVar[bool] = False
 
     def __init__(self, name: str | None = None) -> None:
@@ -238,8 +237,8 @@ class Module(metaclass=ABCMeta):
         """Map the path of each tensor to a copy as an array, or with `keep_var` to the tensor."""
         state = OrderedDict() if rst is None else rst
         for key, tensor in self.named_tensors(recursive=False):
-            if self._flattens_state and tensor.ndim == 4 and tensor.shape[2:] + tensor.shape[:1] == (1, 1, 1):
-                tensor = Tensor.wrap(reshape(tensor.value, tensor.shape[1:2]))
+            if self._flattens_state and tensor.ndim != 1:
+                tensor = tensor.reshape(-1)
             state[prefix + key] = tensor if keep_var else tensor.numpy()
         for key, child in self.named_children():
             child.state_dict(state, f"{prefix}{key}.", keep_var)
@@ -291,7 +290,7 @@ class Module(metaclass=ABCMeta):
             if not isinstance(new, np.ndarray | np.generic | Tensor):
                 raise ArgumentError(f"load_state_dict: {key!r} must be an array, not {type(new).__name__}")
             array = new.numpy() if isinstance(new, Tensor) else np.asarray(new)
-            if owner._flattens_state and array.squeeze().shape == tuple(n for n in tensor.shape if n != 1):
+            if owner._flattens_state and array.size == tensor.size:
                 array = array.reshape(tensor.shape)
             if array.shape != tensor.shape:
                 raise ShapeError(

@@ -90,6 +90,8 @@ class LayerNorm(_AffineNorm):
 class GeneralNorm(_AffineNorm):
     """Normalises over the axes `normalized_axis`, whose lengths are `normalized_shape`."""
 
+    _flattens_state = False
+
     def __init__(
         self,
         normalized_shape: Lengths | None = None,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..core.dtypes import NUMBERS
 from ..core.errors import ShapeError
 from ..core.primitive import Composite, Derivatives, Kept
 from ..core.shapes import check_axis, reduced_shape, replace_axis
@@ -53,14 +54,15 @@ def negative_log_likelihood(log_probabilities: Value, labels: Value, axis: int, 
 
 @dataclass(frozen=True)
 class TotalCrossEntropy(Composite[Value]):
-    """The `total` of `cross_entropy`, in at least float32: one call each way, which small models notice."""
+    """The `total` of `cross_entropy` in one call each way, for small models. A mean is never a half."""
 
     axis: int
     smoothing: float
     average: bool
 
     def decompose(self, logits: Value, labels: Value) -> Value:
-        return total(cross_entropy(widen(logits), labels, self.axis, self.smoothing), self.average)
+        out = total(cross_entropy(widen(logits), labels, self.axis, self.smoothing), self.average)
+        return out if self.average else cast(out, logits.dtype)
 
     def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
         return [TotalCrossEntropyGrad(self.axis, self.smoothing, self.average)(grad, *args), None]
@@ -99,7 +101,7 @@ class LogSumExp(Composite[Value]):
         return [mul(grad, Softmax(self.axes)(args[0]))]
 
 
-@fused(lambda g, x, y: mul(g, sign(sub(x, y))), lambda g, x, y: mul(g, sign(sub(y, x))))
+@fused(lambda g, x, y: mul(g, sign(sub(x, y))), lambda g, x, y: mul(g, sign(sub(y, x))), accepts=NUMBERS)
 def absolute_error(x: Value, y: Value) -> Value:
     return absolute(sub(x, y))
 

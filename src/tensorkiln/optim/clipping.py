@@ -1,16 +1,14 @@
 """Limiting the size of gradients."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core import dtypes
 from ..core.primitive import Composite, overwrite
 from ..core.values import Handle, Value, scalar
-from ..prims.broadcast import Sum
-from ..prims.elementwise import absolute, add, div, maximum, minimum, mul, not_equal, power, sqrt
+from ..ops.reductions import vector_norm
+from ..prims.elementwise import add, div, maximum, minimum, mul
 from ..prims.pointwise import cast
-from ..prims.reduce import Max, Min
 from ..prims.shape import reshape
 from ..prims.slicing import Concat
 
@@ -22,16 +20,8 @@ class _Norm(Composite[Value]):
     order: float
 
     def decompose(self, x: Value) -> Value:
-        x, axes = cast(x, dtypes.float32), tuple(range(x.ndim))
-        if self.order == 2:
-            norm = sqrt(Sum(axes)(mul(x, x)))
-        elif self.order == 0:
-            norm = Sum(axes)(cast(not_equal(x, 0), x.dtype))
-        elif math.isinf(self.order):
-            norm = (Max if self.order > 0 else Min)(axes)(absolute(x))
-        else:
-            norm = power(Sum(axes)(power(absolute(x), self.order)), 1 / self.order)
-        return reshape(norm, (1,))
+        norm = vector_norm(self.order)(tuple(range(x.ndim)))
+        return reshape(norm(cast(x, dtypes.float32)), (1,))
 
 
 def clip_by_norm(grads: Sequence[Handle], limit: Value, order: float, eps: float) -> Value:

@@ -1,6 +1,19 @@
 """The functions that layers are made of."""
 
 from ..loss import binary_cross_entropy, cross_entropy, hinge_loss, l1_loss, square_loss
+from ..math import normalize
+from ..vision import (
+    correlation,
+    cvt_color,
+    deformable_psroi_pooling,
+    interpolate,
+    nms,
+    remap,
+    roi_align,
+    roi_pooling,
+    warp_affine,
+    warp_perspective,
+)
 from .activation import (
     dropout,
     gelu,
@@ -38,6 +51,7 @@ from .pooling import (
     sliding_window_transpose,
 )
 from .rearrange import pad, pixel_shuffle
+from .varying_conv import deformable_conv2d, local_conv2d, region_restricted_conv
 
 __all__ = [
     "adaptive_avg_pool2d",
@@ -50,7 +64,11 @@ __all__ = [
     "conv3d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "correlation",
     "cross_entropy",
+    "cvt_color",
+    "deformable_conv2d",
+    "deformable_psroi_pooling",
     "dropout",
     "embedding",
     "gelu",
@@ -61,21 +79,29 @@ __all__ = [
     "hswish",
     "indexing_one_hot",
     "instance_norm",
+    "interpolate",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
+    "local_conv2d",
     "local_response_norm",
     "logsigmoid",
     "logsoftmax",
     "logsumexp",
     "max_pool2d",
+    "nms",
+    "normalize",
     "one_hot",
     "pad",
     "pixel_shuffle",
     "prelu",
+    "region_restricted_conv",
     "relu",
     "relu6",
+    "remap",
+    "roi_align",
+    "roi_pooling",
     "sigmoid",
     "silu",
     "sliding_window",
@@ -84,6 +110,8 @@ __all__ = [
     "softplus",
     "square_loss",
     "sync_batch_norm",
+    "warp_affine",
+    "warp_perspective",
 ]
 
 # Pickles and traced modules name a function by its module, which for MegEngine is this one.

@@ -12,23 +12,23 @@ from tensorkiln.prims.softmax import LogSoftmax, Softmax
 
 from ...core.tensor.promotion import as_value, promote
 from ...random import rng
-from ...tensor import Tensor
+from ...tensor import Tensor, wrap
 from ..layer_arguments import floating
 
 
 def relu(x: Tensor) -> Tensor:
     """`max(x, 0)`."""
-    return Tensor.wrap(activations.relu(as_value(x)))
+    return wrap(activations.relu(as_value(x)))
 
 
 def relu6(x: Tensor) -> Tensor:
     """`min(max(x, 0), 6)`."""
-    return Tensor.wrap(activations.relu6(as_value(x)))
+    return wrap(activations.relu6(as_value(x)))
 
 
 def prelu(x: Tensor, y: Tensor | float) -> Tensor:
     """`x` where it is not negative, and `x * y` elsewhere."""
-    return Tensor.wrap(activations.prelu(*promote(x, y, floating=True)))
+    return wrap(activations.prelu(*promote(x, y, floating=True)))
 
 
 def leaky_relu(inp: Tensor, negative_slope: float = 0.01) -> Tensor:
@@ -38,37 +38,37 @@ def leaky_relu(inp: Tensor, negative_slope: float = 0.01) -> Tensor:
 
 def sigmoid(x: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return Tensor.wrap(activations.sigmoid(floating(x)))
+    return wrap(activations.sigmoid(floating(x)))
 
 
 def hsigmoid(x: Tensor) -> Tensor:
     """`relu6(x + 3) / 6`."""
-    return Tensor.wrap(activations.hard_sigmoid(floating(x)))
+    return wrap(activations.hard_sigmoid(floating(x)))
 
 
 def hswish(x: Tensor) -> Tensor:
     """`x * hsigmoid(x)`."""
-    return Tensor.wrap(activations.hard_swish(floating(x)))
+    return wrap(activations.hard_swish(floating(x)))
 
 
 def silu(x: Tensor) -> Tensor:
     """`x * sigmoid(x)`."""
-    return Tensor.wrap(activations.silu(floating(x)))
+    return wrap(activations.silu(floating(x)))
 
 
 def gelu(x: Tensor) -> Tensor:
     """`x` times the standard normal distribution function at `x`."""
-    return Tensor.wrap(activations.gelu(floating(x)))
+    return wrap(activations.gelu(floating(x)))
 
 
 def softplus(inp: Tensor) -> Tensor:
     """`log(1 + exp(inp))`, without overflow."""
-    return Tensor.wrap(activations.softplus(floating(inp)))
+    return wrap(activations.softplus(floating(inp)))
 
 
 def logsigmoid(inp: Tensor) -> Tensor:
     """`log(sigmoid(inp))`, without underflow."""
-    return Tensor.wrap(activations.log_sigmoid(floating(inp)))
+    return wrap(activations.log_sigmoid(floating(inp)))
 
 
 def softmax(inp: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
@@ -78,13 +78,13 @@ def softmax(inp: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
         x = reshape(x, (1,))
     if axis is None:
         axis = 0 if x.ndim in (1, 3) else 1
-    return Tensor.wrap(Softmax(check_axes("softmax", axis, x.shape))(x))
+    return wrap(Softmax(check_axes("softmax", axis, x.shape))(x))
 
 
 def logsoftmax(inp: Tensor, axis: int | Sequence[int]) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     x = floating(inp)
-    return Tensor.wrap(LogSoftmax(check_axes("logsoftmax", axis, x.shape))(x))
+    return wrap(LogSoftmax(check_axes("logsoftmax", axis, x.shape))(x))
 
 
 def logsumexp(inp: Tensor, axis: int | Sequence[int], keepdims: bool = False) -> Tensor:
@@ -93,7 +93,7 @@ def logsumexp(inp: Tensor, axis: int | Sequence[int], keepdims: bool = False) ->
     axes = check_axes("logsumexp", axis, x.shape)
     out = LogSumExp(axes)(x)
     rest = tuple(length for index, length in enumerate(x.shape) if index not in axes)
-    return Tensor.wrap(out if keepdims else reshape(out, rest))
+    return wrap(out if keepdims else reshape(out, rest))
 
 
 def dropout(inp: Tensor, drop_prob: float, training: bool = True) -> Tensor:
@@ -102,4 +102,4 @@ def dropout(inp: Tensor, drop_prob: float, training: bool = True) -> Tensor:
         raise ArgumentError(f"dropout: drop_prob must be at least 0 and below 1, not {drop_prob}")
     if not training or drop_prob == 0:
         return inp
-    return Tensor.wrap(engine_dropout.dropout(floating(inp), float(drop_prob), rng._stream.next_key()))
+    return wrap(engine_dropout.dropout(floating(inp), float(drop_prob), rng._stream.next_key()))

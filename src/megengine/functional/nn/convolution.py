@@ -11,7 +11,7 @@ from tensorkiln.prims.shape import reshape
 from tensorkiln.transforms.storage import store_as_filter
 
 from ...core.tensor.promotion import as_value, promote
-from ...tensor import Parameter, Tensor
+from ...tensor import Parameter, Tensor, wrap
 from ..layer_arguments import Lengths, choice, floating, optional, per_axis, with_rank
 
 _product = MatMul(False, True)
@@ -33,7 +33,7 @@ def linear(inp: Tensor, weight: Tensor, bias: Tensor | None = None, compute_mode
     out = _product_with_bias(x, w, b) if fuse and b is not None else _product(x, w)
     if flatten:
         out = reshape(out, (*features[:-2], *shape[:-1], features[-2]))
-    return Tensor.wrap(out) if fuse or bias is None else Tensor.wrap(out) + bias
+    return wrap(out) if fuse or bias is None else wrap(out) + bias
 
 
 def _filter(op: str, weight: Tensor, rank: int, groups: int) -> tuple[Value, int]:
@@ -67,7 +67,7 @@ def _convolve(
     choice(op, "conv_mode", conv_mode, ("cross_correlation",))
     x, (w, groups) = with_rank(op, floating(inp), rank + 2), _filter(op, weight, rank, groups)
     if x.dtype != w.dtype:
-        x, w = promote(inp, Tensor.wrap(w), floating=True)
+        x, w = promote(inp, wrap(w), floating=True)
     window = symmetric_window(
         w.shape[2:],
         per_axis(op, "stride", geometry[0], rank),
@@ -79,9 +79,9 @@ def _convolve(
     if b is not None and (b.dtype != x.dtype or b.shape != (1, channels) + (1,) * rank):
         b = None  # Any other bias is added afterwards, by the usual rules of promotion and broadcasting.
     if output_padding is None:
-        out = Tensor.wrap(convolve(x, w, b, window, groups))
+        out = wrap(convolve(x, w, b, window, groups))
     else:
-        out = Tensor.wrap(convolve_transposed(x, w, b, window, groups, output_padding))
+        out = wrap(convolve_transposed(x, w, b, window, groups, output_padding))
     return out + bias if b is None and bias is not None else out
 
 

@@ -8,7 +8,7 @@ from tensorkiln.prims.gather import gather
 from tensorkiln.prims.shape import reshape
 
 from ...core.tensor.promotion import as_value
-from ...tensor import Tensor
+from ...tensor import Tensor, wrap
 from ..layer_arguments import class_labels
 
 
@@ -33,12 +33,12 @@ def embedding(
     table = as_value(weight)
     if table.ndim != 2:
         raise ShapeError(f"embedding: the weight must be a matrix, but has shape {table.shape}")
-    return Tensor.wrap(gather(table, as_value(inp)))
+    return wrap(gather(table, as_value(inp)))
 
 
 def one_hot(inp: Tensor, num_classes: int) -> Tensor:
     """A new last int32 axis of length `num_classes`, with a one at each label in `inp`."""
-    return Tensor.wrap(labels.one_hot(as_value(inp), int(num_classes), int32))
+    return wrap(labels.one_hot(as_value(inp), int(num_classes), int32))
 
 
 def indexing_one_hot(src: Tensor, index: Tensor, axis: int = 1, keepdims: bool = False) -> Tensor:
@@ -46,4 +46,4 @@ def indexing_one_hot(src: Tensor, index: Tensor, axis: int = 1, keepdims: bool =
     op, x = "indexing_one_hot", as_value(src)
     axis = check_axis(op, axis, x.shape)
     out = labels.pick(op, x, class_labels(index), axis)
-    return Tensor.wrap(reshape(out, reduced_shape(x.shape, (axis,))) if keepdims else out)
+    return wrap(reshape(out, reduced_shape(x.shape, (axis,))) if keepdims else out)

@@ -12,7 +12,7 @@ from tensorkiln.prims.elementwise import maximum
 from tensorkiln.prims.shape import reshape
 
 from ...core.tensor.promotion import as_value
-from ...tensor import Tensor
+from ...tensor import Tensor, wrap
 from ..layer_arguments import Lengths, choice, floating, whole_numbers, with_rank
 
 
@@ -46,12 +46,12 @@ def _batch_norm(
             )
             norms.track_statistics(targets, mean, variance, momentum, count / max(count - 1, 1))
         if not eps_is_floor:
-            return Tensor.wrap(out)
+            return wrap(out)
     if mean is None or variance is None:
         raise ArgumentError(f"{op}: running_mean and running_var must be given unless training=True")
     if eps_is_floor:
         variance, eps = maximum(variance, eps), 0.0
-    return Tensor.wrap(norms.standardize(x, mean, variance, weight, bias, eps))
+    return wrap(norms.standardize(x, mean, variance, weight, bias, eps))
 
 
 def batch_norm(
@@ -82,7 +82,7 @@ def batch_norm(
 
 
 def _copy(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else Tensor.wrap(as_value(tensor))
+    return None if tensor is None else wrap(as_value(tensor))
 
 
 def sync_batch_norm(
@@ -109,7 +109,7 @@ def sync_batch_norm(
 
 def _affine(
     op: str, affine: bool, weight: Tensor | None, bias: Tensor | None
-) -> tuple[Value, Value] | tuple[None, None]:
+) -> tuple[Value | None, Value | None]:
     if not affine:
         return None, None
     if weight is None or bias is None:
@@ -130,7 +130,7 @@ def _over_axes(
             )
         aligned = tuple([x.shape[axis] if axis in axes else 1 for axis in range(axes[0], x.ndim)])
         weight, bias = reshape(weight, aligned), reshape(bias, aligned)
-    return Tensor.wrap(norms.normalize(x, axes, weight, bias, float(eps))[0])
+    return wrap(norms.normalize(x, axes, weight, bias, float(eps))[0])
 
 
 def layer_norm(
@@ -180,7 +180,7 @@ def group_norm(
     """Normalise each example over each of `num_groups` runs of channels."""
     op = "group_norm"
     parameters = _affine(op, affine, weight, bias)
-    return Tensor.wrap(norms.group_norm(op, floating(inp), int(num_groups), *parameters, float(eps)))
+    return wrap(norms.group_norm(op, floating(inp), int(num_groups), *parameters, float(eps)))
 
 
 def instance_norm(
@@ -192,7 +192,7 @@ def instance_norm(
         raise ShapeError(
             f"{op}: the input must have batch, channel and spatial axes, but has shape {x.shape}"
         )
-    return Tensor.wrap(norms.group_norm(op, x, x.shape[1], *_affine(op, affine, weight, bias), float(eps)))
+    return wrap(norms.group_norm(op, x, x.shape[1], *_affine(op, affine, weight, bias), float(eps)))
 
 
 def local_response_norm(
@@ -200,4 +200,4 @@ def local_response_norm(
 ) -> Tensor:
     """`inp / (k + alpha * S) ** beta`, with S the sum of squares over `kernel_size` neighbouring channels."""
     x = with_rank("local_response_norm", floating(inp), 4)
-    return Tensor.wrap(norms.local_response_norm(x, int(kernel_size), float(k), float(alpha), float(beta)))
+    return wrap(norms.local_response_norm(x, int(kernel_size), float(k), float(alpha), float(beta)))

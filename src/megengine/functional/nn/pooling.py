@@ -6,7 +6,7 @@ from tensorkiln.ops.pooling import average_pool, covering_window, max_pool
 from tensorkiln.prims.window import Fold, Unfold, Window
 
 from ...core.tensor.promotion import as_value
-from ...tensor import Tensor
+from ...tensor import Tensor, wrap
 from ..layer_arguments import Lengths, choice, floating, per_axis, with_rank
 
 
@@ -26,7 +26,7 @@ def max_pool2d(
 ) -> Tensor:
     """The largest element of each window. The stride defaults to the kernel size."""
     op = "max_pool2d"
-    return Tensor.wrap(max_pool(with_rank(op, as_value(inp), 4), _window(op, kernel_size, stride, padding)))
+    return wrap(max_pool(with_rank(op, as_value(inp), 4), _window(op, kernel_size, stride, padding)))
 
 
 def avg_pool2d(
@@ -42,7 +42,7 @@ def avg_pool2d(
     if mode == "max":
         return max_pool2d(inp, kernel_size, stride, padding)
     window = _window(op, kernel_size, stride, padding)
-    return Tensor.wrap(average_pool(with_rank(op, floating(inp), 4), window, mode == "average"))
+    return wrap(average_pool(with_rank(op, floating(inp), 4), window, mode == "average"))
 
 
 def _adaptive_window(op: str, x: Value, oshp: Lengths | Tensor) -> Window:
@@ -52,13 +52,13 @@ def _adaptive_window(op: str, x: Value, oshp: Lengths | Tensor) -> Window:
 def adaptive_max_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
     """Max pooling to size `oshp`, with stride `in // out` and windows that reach the far edge."""
     x = as_value(inp)
-    return Tensor.wrap(max_pool(x, _adaptive_window("adaptive_max_pool2d", x, oshp)))
+    return wrap(max_pool(x, _adaptive_window("adaptive_max_pool2d", x, oshp)))
 
 
 def adaptive_avg_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
     """Average pooling to size `oshp`, with stride `in // out` and windows that reach the far edge."""
     x = floating(inp)
-    return Tensor.wrap(average_pool(x, _adaptive_window("adaptive_avg_pool2d", x, oshp), count_padding=True))
+    return wrap(average_pool(x, _adaptive_window("adaptive_avg_pool2d", x, oshp), count_padding=True))
 
 
 def sliding_window(
@@ -67,7 +67,7 @@ def sliding_window(
     """Every window of (batch, channels, height, width), as (batch, channels, rows, columns, kh, kw)."""
     op = "sliding_window"
     window = _window(op, kernel_size, stride, padding, dilation)
-    return Tensor.wrap(Unfold(window)(with_rank(op, as_value(inp), 4)))
+    return wrap(Unfold(window)(with_rank(op, as_value(inp), 4)))
 
 
 def sliding_window_transpose(
@@ -83,4 +83,4 @@ def sliding_window_transpose(
     fold = Fold(
         _window(op, kernel_size, stride, padding, dilation), per_axis(op, "output_size", output_size, 2)
     )
-    return Tensor.wrap(fold(with_rank(op, as_value(inp), 6)))
+    return wrap(fold(with_rank(op, as_value(inp), 6)))

@@ -8,7 +8,7 @@ from tensorkiln.prims import slicing
 from tensorkiln.prims.shape import permute, reshape
 
 from ...core.tensor.promotion import as_value
-from ...tensor import Tensor
+from ...tensor import Tensor, wrap
 from ..layer_arguments import choice, whole_numbers
 
 
@@ -36,8 +36,8 @@ def pad(
         )
     widths = [(before, after) for before, after in (pairs + [(0, 0)] * x.ndim)[: x.ndim]]
     if mode == "constant":
-        return Tensor.wrap(slicing.pad(x, widths, float(constant_value)))
-    return Tensor.wrap(pad_from_edge(x, widths, mirror=mode == "reflect"))
+        return wrap(slicing.pad(x, widths, float(constant_value)))
+    return wrap(pad_from_edge(x, widths, mirror=mode == "reflect"))
 
 
 def pixel_shuffle(inp: Tensor, upscale_factor: int) -> Tensor:
@@ -52,4 +52,4 @@ def pixel_shuffle(inp: Tensor, upscale_factor: int) -> Tensor:
     channels, first = depth // factor**2, len(leading) + 1
     blocks = reshape(x, (*leading, channels, factor, factor, height, width))
     interleaved = permute(blocks, (*range(first), first + 2, first, first + 3, first + 1))
-    return Tensor.wrap(reshape(interleaved, (*leading, channels, height * factor, width * factor)))
+    return wrap(reshape(interleaved, (*leading, channels, height * factor, width * factor)))
