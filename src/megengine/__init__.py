@@ -1,19 +1,92 @@
 """The MegEngine 1.13 API on the Tensorkiln engine."""
 
-from . import autodiff, functional, module, optimizer
+import importlib
+from types import ModuleType
+
+from . import autodiff, config, device, functional, module, optimizer, random, serialization, version
+from .device import (
+    coalesce_free_memory,
+    get_allocated_memory,
+    get_cuda_compute_capability,
+    get_cuda_device_property,
+    get_cuda_driver_version,
+    get_cuda_version,
+    get_cudnn_version,
+    get_default_device,
+    get_device_count,
+    get_max_allocated_memory,
+    get_max_reserved_memory,
+    get_mem_status_bytes,
+    get_reserved_memory,
+    get_tensorrt_version,
+    is_atlas_available,
+    is_cambricon_available,
+    is_cuda_available,
+    is_rocm_available,
+    reset_max_memory_stats,
+    set_default_device,
+    set_prealloc_config,
+)
 from .logger import enable_debug_log, get_logger, set_log_file, set_log_level
+from .serialization import load, save
 from .tensor import Parameter, Tensor, tensor
+from .version import __version__
 
 __all__ = [
     "Parameter",
     "Tensor",
+    "__version__",
     "autodiff",
+    "coalesce_free_memory",
+    "config",
+    "device",
     "enable_debug_log",
     "functional",
+    "get_allocated_memory",
+    "get_cuda_compute_capability",
+    "get_cuda_device_property",
+    "get_cuda_driver_version",
+    "get_cuda_version",
+    "get_cudnn_version",
+    "get_default_device",
+    "get_device_count",
     "get_logger",
+    "get_max_allocated_memory",
+    "get_max_reserved_memory",
+    "get_mem_status_bytes",
+    "get_reserved_memory",
+    "get_tensorrt_version",
+    "is_atlas_available",
+    "is_cambricon_available",
+    "is_cuda_available",
+    "is_rocm_available",
+    "load",
     "module",
     "optimizer",
+    "random",
+    "reset_max_memory_stats",
+    "save",
+    "serialization",
+    "set_default_device",
     "set_log_file",
     "set_log_level",
+    "set_prealloc_config",
     "tensor",
+    "version",
 ]
+
+# These take long to import, so they load on first use.
+_LAZY = ("_internal", "data", "distributed", "hub")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LAZY:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _full_sync() -> None:
+    """Wait for every operation to finish. Each has finished when its call returns."""
+
+
+_sync = _full_sync
