@@ -1,6 +1,6 @@
 """Graphs of primitives."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,15 +54,16 @@ class Graph:
         return in_order(self.outputs)
 
 
-def in_order(roots: Iterable[Node], known: Iterable[Node] = ()) -> list[Node]:
-    """The nodes that `roots` need, each after its arguments, not looking at or past `known`."""
-    order, seen = [], set(known)
+def in_order(roots: Iterable[Node], known: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """The nodes that `roots` need, each after its arguments, not looking at or past `known` ones."""
+    order: list[Node] = []
+    seen: set[Node] = set()
     todo = [(root, False) for root in roots][::-1]
     while todo:
         node, ready = todo.pop()
         if ready:
             order.append(node)
-        elif node not in seen:
+        elif node not in seen and not known(node):
             seen.add(node)
             todo.append((node, True))
             todo.extend((arg, False) for arg in reversed(node.args))

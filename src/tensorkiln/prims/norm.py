@@ -37,7 +37,9 @@ def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
     count = _count(x, axes)
     if axes == tuple(range(x.ndim - len(axes), x.ndim)) or x.size == 0:
         # Rows stay in cache, so a second pass over them is nearly free.
-        mean = div(Sum(axes)(x), count)
+        # Measuring from the first element makes the mean of a constant row exact.
+        origin = stop_gradient(Slice(tuple(map(range, reduced_shape(x.shape, axes))))(x)) if x.size else 0
+        mean = add(div(Sum(axes)(sub(x, origin)), count), origin)
         centred = sub(x, mean)
         return mean, div(Sum(axes)(mul(centred, centred)), count)
     # One pass. Measuring from the mean of a sample keeps E[d^2] - E[d]^2 from cancelling.

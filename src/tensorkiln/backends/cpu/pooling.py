@@ -1,0 +1,70 @@
+"""Lowering rules for pooling."""
+
+import math
+
+from ...core import dtypes
+from ...core.values import Shape
+from ...kernels.window import Combine
+from ...prims.window import MaxPool, MaxPoolGrad, SumPool, SumPoolGrad, Window
+from .buffer import Buffer, channels_last
+from .loops import arranged, converted, reshaped
+from .program import Program, UnsupportedError
+from .rules import lowers, result_spec
+from .windows import slide
+
+_TAKES = dtypes.HALVES | {dtypes.float32}
+
+
+def _image_shape(shape: Shape, rank: int) -> Shape:
+    """`shape` as (batch, channels, *spatial)."""
+    leading = shape[: len(shape) - rank]
+    return (math.prod(leading[:-1]), math.prod(leading[-1:]), *shape[len(leading) :])
+
+
+def _pool(
+    program: Program,
+    combine: Combine,
+    window: Window,
+    shape: Shape,
+    transposed: bool,
+    source: Buffer,
+    **others: Buffer,
+) -> Buffer:
+    if (
+        window.rank == 0
+        or source.size == 0
+        or (source.dtype == dtypes.float16 and not program.target.converts_halves)
+    ):
+        raise UnsupportedError
+    order = channels_last(window.rank + 2)
+
+    def as_image(x: Buffer) -> Buffer:
+        wide = converted(program, x, dtypes.float32)
+        return arranged(program, reshaped(program, wide, _image_shape(x.shape, window.rank)), order)
+
+    out = program.empty(_image_shape(shape, window.rank), dtypes.float32, order)
+    images = {name: as_image(x) for name, x in others.items()}
+    slide(program, combine, window, as_image(source), out, transposed, operands=images)
+    return converted(program, reshaped(program, out, shape), source.dtype)
+
+
+@lowers(MaxPool, SumPool, only=_TAKES)
+def _forward(program: Program, prim: MaxPool | SumPool, x: Buffer) -> Buffer:
+    return _pool(
+        program,
+        "max" if isinstance(prim, MaxPool) else "sum",
+        prim.window,
+        result_spec(prim, x).shape,
+        False,
+        x,
+    )
+
+
+@lowers(SumPoolGrad, only=_TAKES)
+def _sum_backward(program: Program, prim: SumPoolGrad, grad: Buffer) -> Buffer:
+    return _pool(program, "sum", prim.window, result_spec(prim, grad).shape, True, grad)
+
+
+@lowers(MaxPoolGrad, only=_TAKES)
+def _max_backward(program: Program, prim: MaxPoolGrad, grad: Buffer, x: Buffer, out: Buffer) -> Buffer:
+    return _pool(program, "route", prim.window, x.shape, True, grad, peaks=out, original=x)

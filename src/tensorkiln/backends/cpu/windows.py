@@ -1,0 +1,128 @@
+"""Tables and calls for the window kernels, which pool and convolve depthwise."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...core.values import Array, Shape
+from ...kernels.window import Combine, depthwise_filter_grad, window
+from ...prims.window import Window
+from .buffer import Buffer, channels_last, dense_strides
+from .loops import arranged
+from .program import Argument, Program, ceil_div
+from .reductions import summed
+from .tail import NO_FINISH, Finish
+
+
+def filter_order(ndim: int) -> tuple[int, ...]:
+    """Filters lie as (*taps, in, out)."""
+    return (*range(2, ndim), 1, 0)
+
+
+def _reads(shape: Window, axis: int, outputs: int, transposed: bool) -> tuple[Array, Array]:
+    """By output and tap: the position read along `axis`, and whether there is one, were the source endless."""
+    at, reach = (
+        np.arange(outputs)[:, None],
+        np.arange(shape.size[axis]) * shape.dilation[axis] - shape.padding[axis][0],
+    )
+    if transposed:
+        return (at - reach) // shape.stride[axis], (at - reach) % shape.stride[axis] == 0
+    return at * shape.stride[axis] + reach, np.ones((outputs, len(reach)), bool)
+
+
+def _tap_table(shape: Window, axes: range, source: Buffer, targets: Shape, transposed: bool) -> Array:
+    """The table for the given spatial axes taken as one."""
+    offsets, taps, valid = np.zeros((1, 1), np.int64), np.zeros(1, np.int64), np.ones((1, 1), bool)
+    tap_strides = dense_strides((*shape.size, source.shape[1]), range(shape.rank + 1))
+    for axis in axes:
+        position, exists = _reads(shape, axis, targets[axis], transposed)
+        exists &= (position >= 0) & (position < source.shape[2 + axis])
+        joint = len(offsets) * len(position), -1
+        offsets = (offsets[:, None, :, None] + position[:, None] * source.strides[2 + axis]).reshape(joint)
+        valid = (valid[:, None, :, None] & exists[:, None]).reshape(joint)
+        taps = (taps[:, None] + np.arange(shape.size[axis]) * tap_strides[axis]).ravel()
+    starts = len(valid) + 1 + 2 * np.concatenate([[0], np.cumsum(valid.sum(1))])
+    return np.concatenate(
+        [starts, np.stack([offsets[valid], np.broadcast_to(taps, valid.shape)[valid]], 1).ravel()]
+    )
+
+
+def _lines(
+    shape: Window, program: Program, source: Buffer, target: Buffer, transposed: bool
+) -> dict[str, int | Buffer]:
+    return {
+        "source": source,
+        "image_step": source.strides[0],
+        "row_taps": program.table(
+            _tap_table(shape, range(shape.rank - 1), source, target.shape[2:], transposed)
+        ),
+        "height": math.prod(target.shape[2:-1]),
+        "width": target.shape[-1],
+        "channels": target.shape[1],
+    }
+
+
+def _line_blocks(program: Program, shape: Window, target: Buffer) -> tuple[tuple[int, int], float]:
+    lines, cycles = (
+        target.shape[0] * math.prod(target.shape[2:-1]),
+        target.size * (0.5 + 0.15 * math.prod(shape.size)),
+    )
+    return (lines, ceil_div(lines, program.job_count(cycles))), cycles
+
+
+def slide(
+    program: Program,
+    combine: Combine,
+    shape: Window,
+    source: Buffer,
+    target: Buffer,
+    transposed: bool = False,
+    finish: Finish = NO_FINISH,
+    operands: Mapping[str, Buffer] | None = None,
+) -> None:
+    """Fill the dense channels-last `target`. If `transposed`, it has the size of the windows' input.
+
+    `operands` are whatever else the kernel reads for `combine`.
+    """
+    source = arranged(program, source, channels_last(source.ndim))
+    columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
+    lines, cycles = _line_blocks(program, shape, target)
+    arguments: dict[str, Argument | Sequence[Argument]] = {
+        "target": target,
+        "column_taps": program.table(columns),
+        "operand": finish.operands,
+    }
+    program.call(
+        window(combine, finish.epilogue),
+        {"lines": lines},
+        cycles,
+        {**_lines(shape, program, source, target, transposed), **arguments, **(operands or {})},
+    )
+
+
+def depthwise_filter(program: Program, shape: Window, x: Buffer, grad: Buffer, out: Buffer) -> None:
+    """Store the gradient of a depthwise filter in `out`, which is dense in `filter_order`."""
+    x, grad = (arranged(program, image, channels_last(x.ndim)) for image in (x, grad))
+    position, _ = _reads(shape, shape.rank - 1, grad.shape[-1], False)
+    inside = (position >= 0) & (position < x.shape[-1])
+    first = inside.argmax(0)
+    spans = np.stack([first, inside.sum(0), position[first, np.arange(len(first))] * x.strides[-1]], 1)
+    lines, cycles = _line_blocks(program, shape, grad)
+    pieces = ceil_div(*lines)
+    partials = program.empty((pieces, out.size), out.dtype).view(
+        (pieces, *out.shape), (out.size, *out.strides)
+    )
+    arguments: dict[str, Argument] = {
+        "grad": grad,
+        "target": partials if pieces > 1 else out,
+        "spans": program.table(spans.ravel()),
+        "row_tap_count": shape.size[-1],
+        "source_step": x.strides[-1] * shape.stride[-1],
+        "filter_size": out.size,
+    }
+    program.call(
+        depthwise_filter_grad(), {"lines": lines}, cycles, _lines(shape, program, x, grad, False) | arguments
+    )
+    if pieces > 1:
+        summed(program, partials, out)

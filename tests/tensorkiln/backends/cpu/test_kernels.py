@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from kernel_cases import FAMILIES, assert_close, cases, describe
+
+from tensorkiln.backends.cpu.backend import CpuBackend
+from tensorkiln.backends.reference import ReferenceBackend
+from tensorkiln.core import plans
+from tensorkiln.native import llvm
+from tensorkiln.native.target import TARGETS
+
+HOST = llvm.host_target()
+SEEDS = int(os.environ.get("KERNEL_SEEDS", 12))
+
+
+def check(family, seeds, backend):
+    with plans.use_backend(ReferenceBackend()):
+        examples = cases(family, seeds)
+        expected = [prim(*args) for prim, args in examples]
+    with plans.use_backend(backend):
+        for (prim, args), wanted in zip(examples, expected, strict=True):
+            assert_close(prim(*args), wanted, describe(prim, args))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_kernels_match_the_reference(family, threads):
+    check(family, range(100 * threads, 100 * threads + SEEDS), CpuBackend(lambda: threads))
+
+
+@pytest.mark.parametrize(
+    "target", [t for t in TARGETS if t.name != HOST.name], ids=lambda target: target.name
+)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_widths_and_tiles_of_other_targets_match_the_reference(family, target):
+    legalised = target.on(HOST.triple, HOST.cpu, HOST.features)
+    check(family, range(SEEDS // 3), CpuBackend(lambda: 2, legalised))
