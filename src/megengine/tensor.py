@@ -137,9 +137,8 @@ class Tensor(Handle):
     ) -> Self:
         self = _allocate(cls)
         self.value = as_value([] if data is None else data, dtype)
-        if isinstance(data, Tensor):
-            self.value = stop_gradient(self.value)
-            device = data._device if device is None else device
+        if device is None and isinstance(data, Tensor):
+            device = data._device
         if device is not None:
             remap = cls.dmap_callback
             self._device = as_device(remap(device) if remap and isinstance(device, str) else device)

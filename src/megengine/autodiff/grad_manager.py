@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
@@ -49,6 +50,8 @@ class GradManager:
         for tensor in [tensors] if isinstance(tensors, Tensor) else tensors:
             if not isinstance(tensor, Tensor):
                 raise DTypeError(f"GradManager.attach: expected tensors, not {type(tensor).__name__}")
+            if tensor.dtype not in FLOATS:
+                raise DTypeError(f"GradManager.attach: only float tensors have gradients, not {tensor.dtype}")
             key = id(tensor)
             if key not in self._attached:
                 self._attached[key] = self._weak_reference(tensor), []
@@ -67,6 +70,7 @@ class GradManager:
         return weakref.ref(tensor, forget)
 
     def attached_tensors(self) -> list[Tensor]:
+        """The attached tensors that still exist."""
         tensors = [reference() for reference, _ in list(self._attached.values())]
         return [tensor for tensor in tensors if tensor is not None]
 
@@ -130,6 +134,37 @@ class GradManager:
 
     def __exit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
         self.release()
+
+    def __or__(self, other: GradManager | GradManagerGroup) -> GradManagerGroup:
+        return GradManagerGroup([self]).merge_with(other)
+
+    __ror__ = __or__
+
+
+class GradManagerGroup:
+    """Managers that one `with` statement starts and releases together. `a | b` makes one."""
+
+    def __init__(self, gms: Iterable[GradManager]) -> None:
+        self._gms = list(gms)
+        self._started = contextlib.ExitStack()
+
+    def merge_with(self, other: GradManager | GradManagerGroup) -> GradManagerGroup:
+        """A group of these managers and `other`."""
+        if not isinstance(other, GradManager | GradManagerGroup):
+            raise DTypeError(f"cannot group a GradManager with a {type(other).__name__}")
+        return GradManagerGroup(self._gms + ([other] if isinstance(other, GradManager) else other._gms))
+
+    __or__ = __ror__ = merge_with
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as started:
+            for manager in self._gms:
+                started.enter_context(manager)
+            self._started = started.pop_all()
+        return self
+
+    def __exit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
+        self._started.close()
 
 
 def _seeds(y: Tensor | Sequence[Tensor] | None, dy: Any) -> tuple[list[Value], list[Value]]:

@@ -1,8 +1,9 @@
 """Functions on tensors."""
 
-from . import elemwise, loss, math, nn, tensor, vision
+from . import debug_param, inplace, metric, utils, elemwise, loss, math, nn, tensor, vision
 from .elemwise import *  # noqa: F403
 from .math import *  # noqa: F403
+from .metric import topk_accuracy
 from .nn import (
     adaptive_avg_pool2d,
     adaptive_max_pool2d,
@@ -54,6 +55,7 @@ from .nn import (
 from .tensor import *  # noqa: F403
 
 __all__ = [
+    "debug_param", "elemwise", "inplace", "math", "metric", "tensor", "topk_accuracy", "utils",
     "adaptive_avg_pool2d",
     "adaptive_max_pool2d",
     "avg_pool2d",

@@ -4,19 +4,24 @@ from typing import Any
 
 from tensorkiln.core import dtypes
 from tensorkiln.core.errors import ShapeError
-from tensorkiln.ops import arithmetic, products, reductions
+from tensorkiln.core.values import Value
+from tensorkiln.prims import linalg
+from tensorkiln.prims.gather import gather
+from tensorkiln.prims.ranking import TopK
+from tensorkiln.ops import indexing, arithmetic, products, reductions
 from tensorkiln.prims import elementwise as ew
 from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.reduce import Max, Mean, Min, Prod
 
 from ..core.tensor import operations
-from ..core.tensor.arguments import as_number
+from ..core.tensor.arguments import as_int, as_number
 from ..core.tensor.operations import as_float, reduce, unary
 from ..core.tensor.promotion import as_value, promote
 from ..tensor import Tensor, wrap
 
 __all__ = [
     "argmax",
+    "argsort", "matinv", "sort", "svd", "topk",
     "argmin",
     "dot",
     "isinf",
@@ -124,3 +129,50 @@ def dot(inp1: Tensor, inp2: Tensor) -> Tensor:
     if x.ndim > 1 or y.ndim > 1 or (x.size != y.size and 1 not in (x.size, y.size)):
         raise ShapeError(f"dot: needs two vectors of one length, not shapes {x.shape} and {y.shape}")
     return wrap(products.matmul(x, y)) if x.shape == y.shape != () else sum(wrap(ew.mul(x, y)))
+
+
+def matinv(inp: Tensor) -> Tensor:
+    """The inverse of each matrix in the last two axes."""
+    return wrap(linalg.inverse(as_float(inp)))
+
+
+def svd(inp: Tensor, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """`(u, s, vt)` for each matrix in the last two axes; or without `compute_uv`, the singular values `s`."""
+    factors = tuple(map(wrap, linalg.Svd(bool(full_matrices and compute_uv))(as_float(inp))))
+    return factors if compute_uv else factors[1]
+
+
+def _order(op: str, x: Value, count: int | None, descending: bool) -> Value:
+    if not x.shape:
+        raise ShapeError(f"{op}: a scalar has no axis to sort")
+    length = x.shape[-1]
+    return TopK(length if count is None or count > length else count, bool(descending))(x)
+
+
+def _picked(x: Value, order: Value) -> Value:
+    return gather(x, *indexing.along_axis(order, x.ndim - 1))
+
+
+def argsort(inp: Tensor, descending: bool = False) -> Tensor:
+    """The order that sorts the last axis. Ties keep their order, or reverse it if `descending`."""
+    return wrap(_order("argsort", as_value(inp), None, descending))
+
+
+def sort(inp: Tensor, descending: bool = False) -> tuple[Tensor, Tensor]:
+    """`inp` sorted along its last axis, and the order that `argsort` gives."""
+    x = as_value(inp)
+    order = _order("sort", x, None, descending)
+    return wrap(_picked(x, order)), wrap(order)
+
+
+def topk(
+    inp: Tensor, k: int, descending: bool = True, kth_only: bool = False, no_sort: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The first `k` results of `sort`, or only the `k`-th. A negative `k` takes them from the other end.
+
+    They are sorted even with `no_sort`.
+    """
+    x, count = as_value(inp), as_int(k)
+    order = _order("topk", x, abs(count), descending != (count < 0))
+    values, positions = wrap(_picked(x, order)), wrap(order)
+    return (values[..., -1], positions[..., -1]) if kth_only else (values, positions)

@@ -96,9 +96,10 @@ def ones_like(inp: Tensor) -> Tensor:
 
 def eye(N: Any, M: Any = None, *, dtype: DTypeLike | None = "float32", device: Any = None) -> Tensor:
     """An `N` by `M` matrix with ones on its main diagonal; square by default."""
-    rows, columns = as_int(N), as_int(N if M is None else M)
-    if min(rows, columns) < 0:
-        raise ShapeError(f"eye: shape {rows, columns} has a negative length")
+    shape = as_ints(N) + (() if M is None else as_ints(M))
+    if len(shape) not in (1, 2) or min(shape) < 0:
+        raise ShapeError(f"eye: {shape} is not the shape of a matrix")
+    rows, columns = shape[0], shape[-1]
     return _on(device, rearrange.with_diagonal(scalar(1, as_dtype(dtype)), rows, columns, 0))
 
 
@@ -135,7 +136,7 @@ def linspace(
     return _on(device, _progression(start, (stop - start) / max(count - 1, 1), count, dtype))
 
 
-def meshgrid(*inputs: Tensor, indexing: str = "xy") -> list[Tensor]:
+def meshgrid(*inputs: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
     """One grid of coordinates per vector. "xy" swaps the first two axes of what "ij" gives."""
     if indexing not in ("xy", "ij"):
         raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
@@ -146,14 +147,14 @@ def meshgrid(*inputs: Tensor, indexing: str = "xy") -> list[Tensor]:
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     shape = tuple(vectors[axis].size for axis in axes)
-    return [
+    return tuple(
         wrap(
             broadcast.broadcast_to(
                 reshape_value(vector, (vector.size,) + (1,) * (len(axes) - axis - 1)), shape
             )
         )
         for vector, axis in zip(vectors, axes, strict=True)
-    ]
+    )
 
 
 def diag(inp: Tensor, k: int = 0) -> Tensor:
@@ -216,7 +217,10 @@ def concat(inps: Iterable[Tensor], axis: int = 0, device: Any = None) -> Tensor:
 
 def stack(inps: Iterable[Tensor], axis: int = 0, device: Any = None) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    return _on(device, rearrange.stack(promote(*inps), as_int(axis)))
+    parts, axis = promote(*inps), as_int(axis)
+    if axis in (1, -2):  # MegEngine lets scalars stand for vectors of one element.
+        parts = [part if part.shape else reshape_value(part, (1,)) for part in parts]
+    return _on(device, rearrange.stack(parts, axis))
 
 
 def split(inp: Tensor, nsplits_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
@@ -301,7 +305,7 @@ def gather(inp: Tensor, axis: int, index: Tensor) -> Tensor:
 
 
 def scatter(inp: Tensor, axis: int, index: Tensor, source: Tensor) -> Tensor:
-    """Write into `inp` along `axis` and return it; for axis 1, `inp[i, index[i, j, k], k] = source[i, j, k]`."""
+    """Write into `inp` and return it; for axis 1, `inp[i, index[i, j, k], k] = source[i, j, k]`."""
     target = inp if isinstance(inp, Tensor) else Tensor(inp)
     places, new = as_value(index), as_value(source, target.dtype)
     indices = _along("scatter", target.value, axis, places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,7 +55,10 @@ def _numbers(op: str, name: str, given: Any, count: int) -> list[float]:
     items = given if isinstance(given, Sequence) else [given] * count
     if len(items) != count:
         raise ArgumentError(f"{op}: {name} must be one number or {count} of them, not {given!r}")
-    return [float(item.item() if isinstance(item, Tensor) else item) for item in items]
+    numbers = [float(item.item() if isinstance(item, Tensor) else item) for item in items]
+    if not all(0 < number < math.inf for number in numbers):
+        raise ArgumentError(f"{op}: {name} must be positive and finite, not {given!r}")
+    return numbers
 
 
 def _lengths(op: str, name: str, given: Any, count: int = 2) -> Shape:

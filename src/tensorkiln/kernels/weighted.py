@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from ..native.kernel import Kernel, kernel
-from ..native.types import F32, I32, I64, U64, Type
+from ..native.types import I32, I64, U64, Type
 from ..native.values import Ptr, Val
 from .space import shares, vector_steps
 
 Widths: TypeAlias = tuple[int, ...]
 
 
-def _at(k: Kernel, name: str, *position: Val | int, element: Type = F32) -> Ptr:
+def _at(k: Kernel, name: str, element: Type, *position: Val | int) -> Ptr:
     at = k.pointer(name, element)
     for axis, along in enumerate(position):
         at += k.size(f"{name}_step.{axis}") * along
@@ -29,9 +29,9 @@ def _span(k: Kernel, block: tuple[Val, Val]) -> Iterator[Val]:
 
 
 @contextlib.contextmanager
-def _taps(k: Kernel, example: Val, point: Val) -> Iterator[tuple[Val, Ptr]]:
+def _taps(k: Kernel, real: Type, example: Val, point: Val) -> Iterator[tuple[Val, Ptr]]:
     """Each tap of a point: the row that it names, and where its weight is."""
-    index, weight = _at(k, "index", example, 0, point, element=I32), _at(k, "weight", example, 0, point)
+    index, weight = _at(k, "index", I32, example, 0, point), _at(k, "weight", real, example, 0, point)
     with k.loop(0, k.size("taps")) as tap:
         yield index[tap * k.size("index_step.1")].to(I64), weight + tap * k.size("weight_step.1")
 
@@ -48,42 +48,45 @@ def _total(vector: Val) -> Val:
 
 
 @kernel
-def weighted_gather(k: Kernel, widths: Widths) -> None:
+def weighted_gather(k: Kernel, real: Type, widths: Widths) -> None:
     examples, points = shares(k, "examples", "point_count")
     with _span(k, examples) as example, _span(k, points) as point:
         for channel, lanes in vector_steps(k, k.size("channels"), widths):
-            source = _at(k, "source", example) + channel
-            total = k.variable(k.constant(0, F32.times(lanes)))
-            with _taps(k, example, point) as (row, weight), k.when(_is_below(row, k.size("rows"))):
+            source = _at(k, "source", real, example) + channel
+            total = k.variable(k.constant(0, real.times(lanes)))
+            with _taps(k, real, example, point) as (row, weight), k.when(_is_below(row, k.size("rows"))):
                 values = (source + row * k.size("source_step.1")).load(lanes)
                 total.set(values.mul_add(weight.load(), total.get()))
-            _at(k, "points", example, point)[channel] = total.get()
+            _at(k, "points", real, example, point)[channel] = total.get()
 
 
 @kernel
-def weighted_scatter(k: Kernel, widths: Widths) -> None:
+def weighted_scatter(k: Kernel, real: Type, widths: Widths) -> None:
     """A job owns a block of rows and visits every point, so each sum has one order however jobs are cut."""
     examples, (first_row, rows) = shares(k, "examples", "rows")
     channels = k.size("channels")
     with _span(k, examples) as example:
-        owned = _at(k, "source", example, first_row)
+        owned = _at(k, "source", real, example, first_row)
         for position, lanes in vector_steps(k, rows * channels, (k.lanes, 1)):
-            owned[position] = k.constant(0, F32.times(lanes))
+            owned[position] = k.constant(0, real.times(lanes))
         with k.loop(0, k.size("point_count")) as point:
             for channel, lanes in vector_steps(k, channels, widths):
-                values = (_at(k, "points", example, point) + channel).load(lanes)
-                with _taps(k, example, point) as (row, weight), k.when(_is_below(row - first_row, rows)):
+                values = (_at(k, "points", real, example, point) + channel).load(lanes)
+                with (
+                    _taps(k, real, example, point) as (row, weight),
+                    k.when(_is_below(row - first_row, rows)),
+                ):
                     at = owned + channel + (row - first_row) * channels
                     at.store(values.mul_add(weight.load(), at.load(lanes)))
 
 
 @kernel
-def gather_dot(k: Kernel, widths: Widths) -> None:
+def gather_dot(k: Kernel, real: Type, widths: Widths) -> None:
     examples, points = shares(k, "examples", "point_count")
     with _span(k, examples) as example, _span(k, points) as point:
-        source, own = _at(k, "source", example), _at(k, "points", example, point)
-        with _taps(k, example, point) as (row, weight):
-            total = k.variable(k.constant(0, F32))
+        source, own = _at(k, "source", real, example), _at(k, "points", real, example, point)
+        with _taps(k, real, example, point) as (row, weight):
+            total = k.variable(k.constant(0, real))
             with k.when(_is_below(row, k.size("rows"))):
                 other = source + row * k.size("source_step.1")
                 for channel, lanes in vector_steps(k, k.size("channels"), widths):

@@ -1,6 +1,7 @@
 """Elementwise formulas beyond the primitives, each one fused kernel."""
 
 import math
+from dataclasses import dataclass
 
 from ..core.dtypes import FLOATS, NUMBERS
 from ..core.values import Value, scalar
@@ -23,7 +24,8 @@ from ..prims.elementwise import (
     sub,
     where,
 )
-from ..prims.pointwise import fused
+from ..prims.pointwise import cast, fused, widen
+from ..core.primitive import Composite
 
 
 @fused(lambda g, x: mul(g, add(x, x)), accepts=NUMBERS)
@@ -77,3 +79,11 @@ def clip(x: Value, y: Value, z: Value) -> Value:
 
 def is_infinite(x: Value) -> Value:
     return equal(absolute(x), math.inf) if x.dtype in FLOATS else less(x, x)
+
+
+@dataclass(frozen=True)
+class ScaleAndAdd(Composite[Value]):
+    """`(x, y, alpha, beta)` gives `alpha * x + beta * y` in the dtype of `x`."""
+
+    def decompose(self, x: Value, y: Value, alpha: Value, beta: Value) -> Value:
+        return cast(add(mul(alpha, widen(x)), mul(beta, cast(y, beta.dtype))), x.dtype)

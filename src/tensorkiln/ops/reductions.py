@@ -4,14 +4,14 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..core import dtypes
 from ..core.primitive import Composite
 from ..core.shapes import check_axes
 from ..core.values import Shape, Value
 from ..prims.broadcast import Sum
-from ..prims.elementwise import absolute, div, equal, less, mul, not_equal, power, sign, sqrt, sub, where
+from ..prims.elementwise import absolute, div, equal, less, mul, not_equal, power, sqrt, sub, where
 from ..prims.pointwise import cast, fused, widen
 from ..prims.reduce import ArgExtreme, Max, Mean, Min
 from ..prims.shape import Reshape, permute, reshape
@@ -59,17 +59,13 @@ def _norm(order: float, axes: tuple[int, ...], x: Value) -> Value:
     elif order == 1:
         result = Sum(axes)(absolute(wide))
     elif order == 0:
-        result = Sum(axes)(cast(not_equal(sign(wide), 0), wide.dtype))
+        return Sum(axes)(cast(not_equal(x, 0), dtypes.int32))
     elif math.isinf(order):
         result = (Max if order > 0 else Min)(axes)(absolute(wide))
     else:
         total = Sum(axes)(power(absolute(wide), order))
-        zero = equal(total, 0) if order > 0 else None
-        result = (
-            power(total, 1 / order)
-            if zero is None
-            else where(zero, 0, power(where(zero, 1, total), 1 / order))
-        )
+        zero = equal(total, 0)
+        result = where(zero, 0 if order > 0 else math.inf, power(where(zero, 1, total), 1 / order))
     return cast(result, x.dtype)
 
 
@@ -79,7 +75,7 @@ def vector_norm(order: float) -> Reducer:
     return lambda axes: functools.partial(_norm, order, axes)
 
 
-def _position(largest: bool, axes: tuple[int, ...], x: Value) -> Any:
+def _position(largest: bool, axes: tuple[int, ...], x: Value) -> Value:
     if x.dtype == dtypes.bool_:
         x = cast(x, dtypes.uint8)
     if len(axes) == 1:

@@ -39,7 +39,8 @@ def _axis_taps(old: int, new: int, method: str, align_corners: bool) -> tuple[Ar
 @functools.lru_cache(maxsize=64)
 def _taps(old: Shape, new: Shape, method: str, align_corners: bool, dtype: DType) -> tuple[Array, Array]:
     """The weight and index with which `weighted_gather` resizes these neighbouring axes at once."""
-    weight, index = np.ones((1, 1)), np.zeros((1, 1), int)
+    weight: Array = np.ones((1, 1))
+    index: Array = np.zeros((1, 1), int)
     for before, after in zip(old, new, strict=True):
         axis_weight, axis_index = _axis_taps(before, after, method, align_corners)
         weight = np.kron(weight, axis_weight)

@@ -166,8 +166,10 @@ def sample(op: str, images: Value, y: Value, x: Value, method: str, border: str,
     weight, index = filter_taps(cast(y, rows.dtype), cast(x, rows.dtype), images.shape[2:], method, border)
     points = weighted_gather(rows, weight, index)
     if border == "constant" and fill != 0:
-        # Masking after the product keeps a NaN or infinite fill away from points that do not touch it.
-        share = Sum((1,))(where(less(index, 0), mul(weight, fill), 0))
+        outside = less(index, 0)
+        if not math.isfinite(fill):  # It must not reach points whose taps outside weigh nothing.
+            outside = ew.bitwise_and(outside, ew.not_equal(weight, 0))
+        share = Sum((1,))(where(outside, mul(weight, fill), 0))
         points = add(points, permute(share, (0, 2, 1)))
     return as_pixels(from_rows(points, y.shape[0], y.shape[1:]), images.dtype)
 

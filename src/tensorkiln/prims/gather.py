@@ -148,8 +148,9 @@ class Scatter(Update):
         """Which writes are not replaced by a later one, found by writing their serial numbers."""
         trailing = x.ndim - len(indices)
         writes = new.shape[: new.ndim - trailing]
-        serial = reshape(Iota(math.prod(writes), dtypes.int64)(), writes)
-        last = self(full(x.shape[: len(indices)], 0, dtypes.int64), serial, *indices)
+        dtype = dtypes.int32 if math.prod(writes) < 1 << 31 else dtypes.int64
+        serial = reshape(Iota(math.prod(writes), dtype)(), writes)
+        last = self(full(x.shape[: len(indices)], 0, dtype), serial, *indices)
         return reshape(equal(gather(last, *indices), serial), writes + (1,) * trailing)
 
     def batch(self, size: int, x: Value, new: Value, *indices: Value) -> Value:

@@ -6,6 +6,7 @@ from tensorkiln.core import dtypes
 from tensorkiln.ops import losses
 from tensorkiln.ops.dropout import Dropout
 from tensorkiln.ops.norms import RunningStatistics
+from tensorkiln.ops.padding import EdgeFold, EdgePad
 from tensorkiln.optim.clipping import _Norm
 from tensorkiln.prims import activations
 from tensorkiln.prims.steps import AdadeltaStep, AdagradStep, LambStep
@@ -96,6 +97,12 @@ for flag, smoothing in (False, 0.0), (True, 0.2):
             *[RATE] * 5,
             formula=lamb(not flag, flag),
         ),
+    ]
+WIDTHS = (0, 0), (2, 2), (0, 3)
+for mirror, mode in (True, "reflect"), (False, "edge"):
+    ROWS += [
+        Row(EdgePad(WIDTHS, mirror), (2, 3, 4), formula=lambda x, mode=mode: np.pad(x, WIDTHS, mode)),
+        Row(EdgeFold(WIDTHS, mirror), (2, 7, 7), slack=2),
     ]
 for order in 0.0, 1.0, 2.0, 3.0, np.inf, -np.inf:
     ROWS.append(

@@ -66,7 +66,7 @@ def as_index(index: Any) -> tuple[Any, ...]:
 
 
 def _is_number(item: Any) -> bool:
-    return isinstance(item, int | float) or getattr(item, "shape", None) == ()
+    return isinstance(item, int | float | np.generic)
 
 
 def _index_item(item: Any) -> Any:

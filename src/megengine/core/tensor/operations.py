@@ -16,6 +16,7 @@ from tensorkiln.prims.broadcast import Sum, broadcast_to
 from tensorkiln.prims.elementwise import less, neg, where
 from tensorkiln.prims.pointwise import Elementwise, Fused, cast, fused
 from tensorkiln.prims.reduce import Mean, Prod
+from tensorkiln.prims.shape import reshape
 
 from .arguments import as_axes, as_ints
 from .promotion import as_value, promote
@@ -115,16 +116,21 @@ def reduce(op: str, reducer: reductions.Reducer, x: Value, axis: Any, keepdims: 
 
 
 def transpose(x: Value, pattern: Any) -> Value:
-    """`pattern` lists the axes in their new order. "x" inserts one, and one of length 1 may be left out."""
-    ndim = len(x.shape)
-    if isinstance(pattern, tuple | list) and (len(pattern) != ndim or str in map(type, pattern)):
-        order = as_ints([axis for axis in pattern if not (type(axis) is str and axis == "x")])
-        unnamed = [axis for axis in range(ndim) if axis not in order and axis - ndim not in order]
-        if any(x.shape[axis] != 1 for axis in unnamed):
-            raise ShapeError(f"transpose: {tuple(pattern)} is not an order of the axes of shape {x.shape}")
-        x = rearrange.squeeze(rearrange.permuter(ndim, (*unnamed, *order))(x), range(len(unnamed)))
-        return rearrange.expand_dims(x, [at for at, axis in enumerate(pattern) if type(axis) is str])
-    return rearrange.permuter(ndim, as_ints(pattern))(x)
+    """`pattern` lists the axes in their new order. "x" inserts one; see `dimshuffle`."""
+    if isinstance(pattern, tuple | list) and str in map(type, pattern):
+        return dimshuffle(x, as_ints([-1 if type(axis) is str and axis == "x" else axis for axis in pattern]))
+    order = as_ints(pattern)
+    return rearrange.permuter(len(order), order)(x) if len(order) == len(x.shape) else dimshuffle(x, order)
+
+
+def dimshuffle(x: Value, pattern: tuple[int, ...]) -> Value:
+    """Like `transpose`, where -1 inserts an axis, and axes of length 1 may be left out."""
+    order = [axis for axis in pattern if axis != -1]
+    unnamed = [axis for axis in range(x.ndim) if axis not in order]
+    if any(x.shape[axis] != 1 for axis in unnamed) or len(order) + len(unnamed) != x.ndim:
+        raise ShapeError(f"transpose: {pattern} is not an order of the axes of shape {x.shape}")
+    moved = rearrange.permuter(x.ndim, (*unnamed, *order))(x)
+    return reshape(moved, tuple(1 if axis == -1 else x.shape[axis] for axis in pattern))
 
 
 def broadcast(x: Value, shape: Any) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
-from tensorkiln.ops.padding import pad_from_edge
+from tensorkiln.ops.padding import EdgePad
 from tensorkiln.prims import slicing
 from tensorkiln.prims.shape import permute, reshape
 
@@ -37,7 +37,7 @@ def pad(
     widths = [(before, after) for before, after in (pairs + [(0, 0)] * x.ndim)[: x.ndim]]
     if mode == "constant":
         return wrap(slicing.pad(x, widths, float(constant_value)))
-    return wrap(pad_from_edge(x, widths, mirror=mode == "reflect"))
+    return wrap(EdgePad(tuple(widths), mode == "reflect")(x))
 
 
 def pixel_shuffle(inp: Tensor, upscale_factor: int) -> Tensor:

@@ -73,9 +73,9 @@ def _call(
     narrow = sum(length * abs(stride) for length, stride in zip(x.shape, x.strides, strict=True)) < 1 << 31
     dtype = x.dtype.name if action == "add" else f"uint{8 * x.dtype.itemsize}"
     access = Access(action, dtype, tuple(index.dtype.name for index in indices), modes, narrow, owner)
-    arguments = {"array": x, "values": values, "space": program.space(outer, len(modes))}
-    per_axis = {"index": indices, "step": run.strides, "length": x.shape, "stride": x.strides}
-    program.call(indexed(access), blocks, cycles, {**arguments, **per_axis})
+    arguments: dict[str, Buffer] = {"array": x, "values": values, "space": program.space(outer, len(modes))}
+    steps = {"step": run.strides, "length": x.shape, "stride": x.strides}
+    program.call(indexed(access), blocks, cycles, {**arguments, **steps, "index": indices})
 
 
 @lowers(Gather)

@@ -1,0 +1,1 @@
+"""Names from MegEngine's native runtime that programs and pickles refer to."""

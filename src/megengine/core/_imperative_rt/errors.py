@@ -1,0 +1,7 @@
+"""The runtime's exceptions."""
+
+from tensorkiln.core.errors import TensorkilnError
+
+
+class AsyncError(TensorkilnError):
+    """A failed computation. MegEngine reports these late; here the call that fails raises."""
