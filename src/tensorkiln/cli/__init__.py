@@ -1,0 +1,40 @@
+"""The `tensorkiln` command.
+
+Each subcommand is a module of this package with `add_arguments(parser)` and `run(arguments) -> int`.
+Only the one that was asked for is imported.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+
+COMMANDS: dict[str, str] = {
+    # Name of the command and its module: the line that `--help` shows.
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="tensorkiln", description="Run, convert and measure models.")
+    parser.add_argument("--version", action="version", version=f"tensorkiln {__version__}")
+    parser.add_argument("--traceback", action="store_true", help="show where an error came from")
+    subparsers = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+    chosen = next((word for word in words if not word.startswith("-")), None)
+    for name, summary in sorted(COMMANDS.items()):
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name == chosen:
+            command = importlib.import_module(f"{__name__}.{name}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    try:
+        return int(command.run(arguments))
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        print(f"tensorkiln {chosen}: {error or type(error).__name__}", file=sys.stderr)
+        return 1
