@@ -1,0 +1,27 @@
+"""The collective operations, under their second name."""
+
+from ..distributed.functional import (
+    all_gather,
+    all_reduce_max,
+    all_reduce_min,
+    all_reduce_sum,
+    all_to_all,
+    broadcast,
+    gather,
+    reduce_scatter_sum,
+    reduce_sum,
+    scatter,
+)
+
+__all__ = [
+    "all_gather",
+    "all_reduce_max",
+    "all_reduce_min",
+    "all_reduce_sum",
+    "all_to_all",
+    "broadcast",
+    "gather",
+    "reduce_scatter_sum",
+    "reduce_sum",
+    "scatter",
+]
