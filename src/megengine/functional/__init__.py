@@ -1,6 +1,6 @@
 """Functions on tensors."""
 
-from . import debug_param, inplace, metric, utils, elemwise, loss, math, nn, tensor, vision
+from . import debug_param, elemwise, inplace, loss, math, metric, nn, tensor, utils, vision
 from .elemwise import *  # noqa: F403
 from .math import *  # noqa: F403
 from .metric import topk_accuracy
@@ -55,7 +55,6 @@ from .nn import (
 from .tensor import *  # noqa: F403
 
 __all__ = [
-    "debug_param", "elemwise", "inplace", "math", "metric", "tensor", "topk_accuracy", "utils",
     "adaptive_avg_pool2d",
     "adaptive_max_pool2d",
     "avg_pool2d",
@@ -65,9 +64,11 @@ __all__ = [
     "conv3d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "debug_param",
     "deformable_conv2d",
     "deformable_psroi_pooling",
     "dropout",
+    "elemwise",
     "embedding",
     "gelu",
     "general_norm",
@@ -75,6 +76,7 @@ __all__ = [
     "hsigmoid",
     "hswish",
     "indexing_one_hot",
+    "inplace",
     "instance_norm",
     "layer_norm",
     "leaky_relu",
@@ -85,7 +87,9 @@ __all__ = [
     "logsoftmax",
     "logsumexp",
     "loss",
+    "math",
     "max_pool2d",
+    "metric",
     "nn",
     "one_hot",
     "pad",
@@ -102,6 +106,9 @@ __all__ = [
     "softmax",
     "softplus",
     "sync_batch_norm",
+    "tensor",
+    "topk_accuracy",
+    "utils",
     "vision",
     "warp_affine",
     "warp_perspective",

@@ -29,7 +29,9 @@ def set_execution_strategy(option: Strategy | str) -> None:
     if not isinstance(option, Strategy):
         names = str(option).split("_")
         if not set(names) <= set(Strategy.__members__):
-            raise ArgumentError(f"{option!r} is not a strategy; join any of {list(Strategy.__members__)} by '_'")
+            raise ArgumentError(
+                f"{option!r} is not a strategy; join any of {list(Strategy.__members__)} by '_'"
+            )
         option = functools.reduce(operator.or_, [Strategy[name] for name in names])
     _config._benchmark_kernel = Strategy.PROFILE in option
     _config._deterministic_kernel = Strategy.REPRODUCIBLE in option

@@ -5,12 +5,12 @@ from typing import Any
 from tensorkiln.core import dtypes
 from tensorkiln.core.errors import ShapeError
 from tensorkiln.core.values import Value
+from tensorkiln.ops import arithmetic, indexing, products, reductions
+from tensorkiln.prims import elementwise as ew
 from tensorkiln.prims import linalg
+from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.gather import gather
 from tensorkiln.prims.ranking import TopK
-from tensorkiln.ops import indexing, arithmetic, products, reductions
-from tensorkiln.prims import elementwise as ew
-from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.reduce import Max, Mean, Min, Prod
 
 from ..core.tensor import operations
@@ -21,11 +21,12 @@ from ..tensor import Tensor, wrap
 
 __all__ = [
     "argmax",
-    "argsort", "matinv", "sort", "svd", "topk",
     "argmin",
+    "argsort",
     "dot",
     "isinf",
     "isnan",
+    "matinv",
     "matmul",
     "max",
     "mean",
@@ -34,8 +35,11 @@ __all__ = [
     "normalize",
     "prod",
     "sign",
+    "sort",
     "std",
     "sum",
+    "svd",
+    "topk",
     "var",
 ]
 

@@ -48,9 +48,9 @@ def _shape(op: str, size: Any, *parameters: Value) -> Shape:
 
 
 class RNG:
-    """A generator of float32 tensors with a state of its own. Without a seed, it takes one from the global one.
+    """A generator of float32 tensors with its own state. Without a seed, it takes one from the global one.
 
-    Where `gamma`, `beta` and `poisson` get tensors as parameters, results have shape `size` followed by theirs.
+    Given tensors as parameters, `gamma`, `beta` and `poisson` draw shape `size` followed by theirs.
     """
 
     def __init__(self, seed: int | None = None, device: Any = None) -> None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..core.dtypes import FLOATS, NUMBERS
+from ..core.primitive import Composite
 from ..core.values import Value, scalar
 from ..prims.activations import sigmoid
 from ..prims.elementwise import (
@@ -25,7 +26,6 @@ from ..prims.elementwise import (
     where,
 )
 from ..prims.pointwise import cast, fused, widen
-from ..core.primitive import Composite
 
 
 @fused(lambda g, x: mul(g, add(x, x)), accepts=NUMBERS)

@@ -60,7 +60,9 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
         found = pullback(grads)
         if len(found) != len(args):
             raise ArgumentError(f"{self.name}: backward gave {len(found)} gradients for {len(args)} inputs")
-        return [None if grad is None else self._fitted(grad, arg) for grad, arg in zip(found, args, strict=True)]
+        return [
+            None if grad is None else self._fitted(grad, arg) for grad, arg in zip(found, args, strict=True)
+        ]
 
     def _fitted(self, grad: Value, arg: Value) -> Value:
         if [n for n in grad.shape if n != 1] != [n for n in arg.shape if n != 1]:
@@ -83,7 +85,9 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
 
         def pull(*grads: Value) -> list[Value]:
             given = dict(zip(floats, grads, strict=True))
-            return list(map(or_zeros, self._pull(pullback, list(map(given.get, range(len(out)))), args), args))
+            return list(
+                map(or_zeros, self._pull(pullback, list(map(given.get, range(len(out)))), args), args)
+            )
 
         _, push = vjp(pull, *[zeros_like(out[i]) for i in floats])
         found = dict(zip(floats, push(list(map(or_zeros, tangents, args))), strict=True))
@@ -94,16 +98,23 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
 
         def pull_example(*values: Value) -> list[Value]:
             operands = values[:count]
-            return list(map(or_zeros, self._pull(self.function(*operands)[1], values[count:], operands), operands))
+            return list(
+                map(or_zeros, self._pull(self.function(*operands)[1], values[count:], operands), operands)
+            )
 
         def stacked(*stacks: Value) -> tuple[Sequence[Value], Pullback]:
-            operands = [x if flag else reshape(x, x.shape[1:]) for x, flag in zip(stacks, mapped, strict=True)]
+            operands = [
+                x if flag else reshape(x, x.shape[1:]) for x, flag in zip(stacks, mapped, strict=True)
+            ]
             results = vmap(self.decompose, operands, mapped)
 
             def pullback(grads: Derivatives) -> Derivatives:
                 given = list(map(or_zeros, grads, results))
                 found = vmap(pull_example, operands + given, mapped + [True] * len(given))
-                return [sum_to(g, x.shape) if x.dtype in FLOATS else None for g, x in zip(found, stacks, strict=True)]
+                return [
+                    sum_to(g, x.shape) if x.dtype in FLOATS else None
+                    for g, x in zip(found, stacks, strict=True)
+                ]
 
             return results, pullback
 
