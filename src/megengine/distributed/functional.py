@@ -61,8 +61,8 @@ def reduce_scatter_sum(inp: Tensor, group: Group = WORLD, device: Any = None, ax
     return _alone("reduce_scatter_sum", inp, group, device, axis)
 
 
-def all_to_all(inp: Tensor, group: Group = WORLD, device: Any = None, split_axis: int = 0, concat_axis: int = 0) -> Tensor:
+def all_to_all(
+    inp: Tensor, group: Group = WORLD, device: Any = None, split_axis: int = 0, concat_axis: int = 0
+) -> Tensor:
     """Send each process its share along `split_axis`, and join what arrives along `concat_axis`."""
     return _alone("all_to_all", inp, group, device, split_axis, concat_axis)
-
-

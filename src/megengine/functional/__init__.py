@@ -1,6 +1,6 @@
 """Functions on tensors."""
 
-from . import debug_param, elemwise, inplace, loss, math, metric, nn, tensor, utils, vision
+from . import debug_param, distributed, elemwise, inplace, loss, math, metric, nn, tensor, utils, vision
 from .elemwise import *  # noqa: F403
 from .math import *  # noqa: F403
 from .metric import topk_accuracy
@@ -67,6 +67,7 @@ __all__ = [
     "debug_param",
     "deformable_conv2d",
     "deformable_psroi_pooling",
+    "distributed",
     "dropout",
     "elemwise",
     "embedding",
