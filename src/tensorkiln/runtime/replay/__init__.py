@@ -1,0 +1,1 @@
+"""Compiling imperative code: `checked` runs its Python on every call, and `pure` only once."""

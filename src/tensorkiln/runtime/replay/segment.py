@@ -1,0 +1,189 @@
+"""A run of primitives between two points where Python needs numbers, and its compiled form.
+
+Compilation speculates. Inputs that look permanent (weights in inference, Python numbers) become
+constants, which each call checks; one that has changed is an input from then on.
+"""
+
+import collections
+import operator
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeAlias
+
+from ...core import dtypes
+from ...core.values import Array, Handle, Spec, Value, owns_buffer, spec_of
+from ...graph.evaluate import evaluate
+from ...graph.ir import Graph, Input, Node
+from ...prims.effects import Effect
+from ...prims.steps import Step
+from ..compile import Executable
+from ..staged import StagedExecutable
+from .history import Event, as_nodes
+
+# A segment takes its inputs out of this list while it runs, so that it can own their buffers.
+Inputs: TypeAlias = list[Any]
+
+# Constants that lasted this many calls, as weights do through an evaluation, are worth compiling in again.
+_LONG_LIVED = 50
+
+
+class Budget:
+    """Bounds the compiled segments of one function, and the time that goes into compiling them.
+
+    The first few compile at once. Later ones must come back first, the more often the more were evicted,
+    so that ever-changing shapes end up on the eager kernels.
+    """
+
+    def __init__(self, capacity: int = 32, at_once: int = 8) -> None:
+        self.capacity, self.at_once = capacity, at_once
+        self.compilations = self.evictions = 0
+        self.compiled: collections.OrderedDict[Segment, None] = collections.OrderedDict()
+
+    def admit(self, segment: "Segment") -> bool:
+        if self.compilations >= self.at_once and segment.calls <= 2 + self.evictions:
+            return False
+        self.compiled[segment] = None
+        if len(self.compiled) > self.capacity:
+            self.compiled.popitem(last=False)[0].forget()
+            self.evictions += 1
+        return True
+
+
+class Segment:
+    """Computes the results numbered `live` along `path`."""
+
+    def __init__(self, path: Sequence[Event], live: Sequence[int], inputs: Inputs, budget: Budget) -> None:
+        self.path, self.live, self.budget = path, live, budget
+        self.specs: list[Spec] = list(map(spec_of, inputs))
+        self.calls = 0
+        self._compiled: _Compiled | None = None
+        self._interpreted: Graph | None = None
+        # Inputs that must not become constants.
+        self._varying = {i for i, spec in enumerate(self.specs) if spec.dtype == dtypes.uint32}
+        stepped = {~n for event in path if isinstance(event.prim, Step) for n in event.operands if n < 0}
+        unshared = {index for index in range(len(inputs)) if _is_unshared(inputs, index)}
+        self._varying |= stepped | {index for index in unshared if self.specs[index].shape}
+        # From a result to the input that it takes the place of.
+        self.replaces = self._pair(stepped | unshared)
+        self._varying.update(self.replaces.values())
+        self._has_effects = any(isinstance(event.prim, Effect) for event in path)
+
+    def _pair(self, spent: set[int]) -> dict[int, int]:
+        """Match results with inputs that nobody needs afterwards, as `x` with `x - step`; the nearest first."""
+        origins: list[tuple[int, int] | None] = []
+        specs: list[Spec] = []
+        for event in self.path:
+            for position, spec in enumerate(event.specs):
+                operands = event.operands if event.spec else event.operands[position : position + 1]
+                alike = [n for n in operands if spec == (specs[n] if n >= 0 else self.specs[~n])]
+                origin = None if not alike else origins[alike[0]] if alike[0] >= 0 else (0, ~alike[0])
+                origins.append(origin and (origin[0] + 1, origin[1]))
+                specs.append(spec)
+        pairs: dict[int, int] = {}
+        for (_, index), number in sorted((origin, n) for n in self.live if (origin := origins[n])):
+            if index in spent:
+                pairs.setdefault(index, number)
+        return {number: index for index, number in pairs.items()}
+
+    def forget(self) -> None:
+        self._compiled, self.calls = None, 0
+
+    def run(self, inputs: Inputs, passing: Collection[int]) -> Sequence[Value]:
+        """The live results. `passing` has the ids of arrays that will differ next time, such as arguments."""
+        self.calls += 1
+        compiled = self._compiled
+        if compiled is None:
+            if not self.budget.admit(self) and not self._has_effects:
+                return self._interpret(inputs)
+        elif compiled.fits(inputs):
+            if self in self.budget.compiled:
+                self.budget.compiled.move_to_end(self)
+            return compiled.run(inputs)
+        else:
+            brief = self.calls <= _LONG_LIVED
+            self._varying.update(i for i in compiled.changed(inputs) if brief or not self.specs[i].shape)
+        self._varying.update(index for index, array in enumerate(inputs) if id(array) in passing)
+        self._compiled = compiled = self._compile(inputs)
+        self.budget.compilations += 1
+        self.calls = 1
+        return compiled.run(inputs)
+
+    def _interpret(self, inputs: Inputs) -> Sequence[Value]:
+        if self._interpreted is None:
+            nodes = tuple(Node(Input(index), (), spec) for index, spec in enumerate(self.specs))
+            results, _ = as_nodes(self.path, nodes)
+            self._interpreted = Graph(nodes, tuple(results[number] for number in self.live))
+        return evaluate(self._interpreted, inputs)
+
+    def _compile(self, inputs: Inputs) -> "_Compiled":
+        updated = list(self.replaces.values())
+        others = sorted(self._varying.difference(updated))
+        nodes = {index: Node(Input(at), (), self.specs[index]) for at, index in enumerate(updated + others)}
+        constants = {index: array for index, array in enumerate(inputs) if index not in nodes}
+        results, applications = as_nodes(
+            self.path, [nodes.get(index) or Node.constant(array) for index, array in enumerate(inputs)]
+        )
+        order = [*self.replaces, *[number for number in self.live if number not in self.replaces]]
+        graph = Graph(tuple(nodes.values()), tuple(results[number] for number in order))
+        effects = [node for node in applications if isinstance(node.op, Effect)]
+        executable = StagedExecutable(graph, len(updated), effects) if effects else Executable(graph, len(updated))
+        places = {number: place for place, number in enumerate(order)}
+        return _Compiled(executable, updated, others, constants, [places[number] for number in self.live])
+
+
+class _Compiled:
+    def __init__(
+        self,
+        executable: Executable | StagedExecutable,
+        updated: Sequence[int],
+        others: Sequence[int],
+        constants: dict[int, Array],
+        places: Sequence[int],
+    ) -> None:
+        self.executable, self.updated, self.constants = executable, updated, constants
+        self._others, self._in_order = picker(others), picker(places)
+        # Holding an array keeps anyone from writing to it, so the same object has the same numbers.
+        self._arrays = [array for array in constants.values() if array.shape]
+        self._given_arrays = picker([index for index, array in constants.items() if array.shape])
+        self._numbers = [(index, array) for index, array in constants.items() if not array.shape]
+
+    def fits(self, inputs: Inputs) -> bool:
+        for index, number in self._numbers:
+            if inputs[index] is not number and inputs[index].tobytes() != number.tobytes():
+                return False
+        return all(map(operator.is_, self._given_arrays(inputs), self._arrays))
+
+    def changed(self, inputs: Inputs) -> list[int]:
+        return [
+            index
+            for index, old in self.constants.items()
+            if inputs[index] is not old and (old.shape or inputs[index].tobytes() != old.tobytes())
+        ]
+
+    def run(self, inputs: Inputs) -> Sequence[Value]:
+        if not self.updated:
+            return self._in_order(self.executable(*self._others(inputs)))
+        state = []
+        for index in self.updated:
+            state.append(Handle(inputs[index]))
+            inputs[index] = None
+        try:
+            outputs = self.executable.run_updating(state, *self._others(inputs))
+        except BaseException:
+            for index, handle in zip(self.updated, state, strict=True):
+                inputs[index] = handle.value
+            raise
+        return self._in_order([*[handle.value for handle in state], *outputs])
+
+
+def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """A quick function from a sequence to its items at `positions`."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+def _is_unshared(inputs: Inputs, index: int) -> bool:
+    handle, inputs[index] = Handle(inputs[index]), None
+    unshared = owns_buffer(handle)
+    inputs[index] = handle.value
+    return unshared
