@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
+from tensorkiln.core import host_state
 from tensorkiln.core.dtypes import FLOATS
 from tensorkiln.core.errors import ArgumentError, DTypeError
 from tensorkiln.core.primitive import overwrite
@@ -82,6 +83,7 @@ class GradManager:
         """Start recording. `with manager:` does this, and `release` at the end."""
         if self._recorder is not None:
             raise RuntimeError("GradManager.record: already recording; call backward or release first")
+        host_state.depend_on(self, _gradients_held)
         self._recorder = Recorder()
         for tensor in self.attached_tensors():
             self._watch(tensor)
@@ -165,6 +167,10 @@ class GradManagerGroup:
 
     def __exit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
         self._started.close()
+
+
+def _gradients_held(manager: GradManager) -> list[int]:
+    return [id(tensor.grad) for tensor in manager.attached_tensors()]
 
 
 def _seeds(y: Tensor | Sequence[Tensor] | None, dy: Any) -> tuple[list[Value], list[Value]]:

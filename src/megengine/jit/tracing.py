@@ -150,5 +150,10 @@ class trace:  # noqa: N801
         if output_names is None:
             output_names = self._output_names
         return dump_traced(
-            self.as_function(), self.example_inputs(), file, arg_names=arg_names, output_names=output_names, **options
+            self.as_function(),
+            self.example_inputs(),
+            file,
+            arg_names=arg_names,
+            output_names=output_names,
+            **options,
         )

@@ -124,7 +124,11 @@ def _refuse_reading() -> None:
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         if frame.f_code in _READERS:
             asked = True
-        elif asked and frame.f_globals is not Tensor.numpy.__globals__ and "numpy" not in frame.f_code.co_filename:
+        elif (
+            asked
+            and frame.f_globals is not Tensor.numpy.__globals__
+            and "numpy" not in frame.f_code.co_filename
+        ):
             return
         frame = frame.f_back
     if asked and frame is not None:

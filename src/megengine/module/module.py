@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import textwrap
 import warnings
 from abc import ABCMeta, abstractmethod
@@ -11,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tensorkiln.core import host_state
 from tensorkiln.core.errors import ArgumentError, ShapeError
 
 from ..logger import get_logger
@@ -56,6 +58,9 @@ def _is_module(obj: object) -> bool:
     return isinstance(obj, Module)
 
 
+_mode = operator.attrgetter("training")
+
+
 class Module(metaclass=ABCMeta):
     """A layer or a model. Subclasses store tensors and other modules as attributes, and define `forward`.
 
@@ -86,6 +91,7 @@ class Module(metaclass=ABCMeta):
         """Compute the result. Call the module itself instead, so that hooks run."""
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        host_state.depend_on(self, _mode)
         if self._forward_pre_hooks:
             for hook in list(self._forward_pre_hooks.values()):
                 if (changed := hook(self, inputs)) is not None:

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from tensorkiln.core import host_state
 from tensorkiln.core.errors import ArgumentError, DTypeError, ShapeError
 from tensorkiln.optim.updates import hyper_parameters, update
 from tensorkiln.prims.steps import Step
@@ -101,7 +102,8 @@ class Optimizer(metaclass=ABCMeta):
 
     def _advance(self, group: Group, step: Step, names: Sequence[str], *settings: Any) -> None:
         """Apply `step` to the states `names`. Its hyper-parameters are lr, weight decay and `settings`."""
-        operands = hyper_parameters(group["lr"], group["weight_decay"], *settings)
+        rate = host_state.fetch(lambda: hyper_parameters(group["lr"]))
+        operands = [*rate, *hyper_parameters(group["weight_decay"], *settings)]
         for param in group["params"]:
             if (grad := param.grad) is None:
                 continue
@@ -114,6 +116,7 @@ class Optimizer(metaclass=ABCMeta):
 
     def step(self) -> Self:
         """Update every parameter that has a gradient."""
+        host_state.depend_on(self, _settings)
         for group in self.param_groups:
             if isinstance(group["params"], set):
                 raise DTypeError(
@@ -196,6 +199,21 @@ class Optimizer(metaclass=ABCMeta):
                 )
             items[name] = item.reshape(param.shape)
         return items
+
+
+def _settings(optimizer: Optimizer) -> list[object]:
+    """What a recorded step takes for granted. The built-in optimizers fetch their rate anew each time."""
+    fetched = "lr" if type(optimizer)._updates.__module__.startswith(f"{__package__}.") else None
+    found: list[object] = []
+    for group in optimizer.param_groups:
+        for name, item in group.items():
+            if name == "params":
+                found += [id(param.grad) for param in item]
+            elif isinstance(item, Tensor):
+                found.append(id(item))
+            elif name != fetched:
+                found.append(item if type(item) is float else repr(item))
+    return found
 
 
 def check_not_negative(optimizer: Optimizer, **settings: Any) -> None:

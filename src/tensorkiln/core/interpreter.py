@@ -34,6 +34,12 @@ class Interpreter:
         """Apply `prim`. Only interpreters of lower levels are on the stack meanwhile."""
         raise NotImplementedError
 
+    def dispatch(self, prim: Primitive[Any], args: Sequence[Any]) -> Any:
+        """Route a call that is made while this interpreter is the innermost. One may know a shortcut."""
+        values = prim.operands(args)
+        interpreter = responsible_for(values)
+        return prim.evaluate(values) if interpreter is None else hand_over(interpreter, prim, values)
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Put this interpreter on top of the stack. Its tracers are invalid afterwards."""

@@ -46,8 +46,10 @@ class Primitive(Generic[Out], metaclass=_Interned):
     plans: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __call__(self, *args: Operand) -> Out:
+        if active := _active_interpreters():
+            return active[-1].dispatch(self, args)  # type: ignore[no-any-return]
         plan = self.plans.get(plans.signature(*args))
-        if plan is not None and not _active_interpreters():
+        if plan is not None:
             return plan(*args)  # type: ignore[no-any-return]
         values = self.operands(args)
         interpreter = responsible_for(values)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core import dtypes
+from ..core import dtypes, host_state
 from ..core.errors import ShapeError
 from ..core.primitive import Composite
 from ..core.values import Shape, Value
@@ -43,10 +43,18 @@ class Stream:
 
     def next_bits(self) -> int:
         """64 fresh bits."""
+        host_state.needs_python()
+        return self._advance()
+
+    def _advance(self) -> int:
         return _mix((self._origin + next(self._draws) * 0x9E3779B97F4A7C15) % (1 << 64))
 
     def next_key(self) -> Key:
-        bits = self.next_bits()
+        key0, key1 = host_state.fetch(self._draw_key)
+        return key0, key1
+
+    def _draw_key(self) -> Key:
+        bits = self._advance()
         return np.array(bits >> 32, dtypes.uint32), np.array(bits & _WORD, dtypes.uint32)
 
 

@@ -12,6 +12,7 @@ from ..core.values import Handle, Value, scalar
 from ..prims.pointwise import cast
 from ..prims.shape import Arrange, reshape
 from ..prims.steps import Step
+from ..transforms.storage import holder_of
 
 
 def hyper_parameters(*settings: SupportsFloat | Handle) -> list[Value]:
@@ -28,7 +29,7 @@ def update(step: Step, targets: Sequence[Handle], grad: Value, settings: Sequenc
     """Advance `targets`, which are a parameter and then its state."""
     if len(grad.shape) > 2:
         for state in targets[1:]:
-            _store_like(state, targets[0].value)
+            _store_like(holder_of(state), holder_of(targets[0]).value)
     overwrite(step, targets, grad, *settings)
 
 

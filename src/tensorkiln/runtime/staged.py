@@ -68,7 +68,9 @@ class StagedExecutable:
             if executable is not None:
                 values.update(zip(writes, executable(*map(values.__getitem__, reads)), strict=True))
             prim: Any = effect.op
-            out = prim(*[arg.op.array if isinstance(arg.op, Constant) else values[arg] for arg in effect.args])
+            out = prim(
+                *[arg.op.array if isinstance(arg.op, Constant) else values[arg] for arg in effect.args]
+            )
             if prim.multiple_results:
                 picks: list[Any] = self._results.get(effect, [])
                 values.update({pick: out[pick.op.index] for pick in picks})

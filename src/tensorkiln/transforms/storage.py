@@ -10,15 +10,21 @@ from ..prims.shape import Arrange
 from .tape import Tracked
 
 
+def holder_of(handle: Handle) -> Any:
+    """The object whose `value` is beneath the wrapping of tapes, and of a replay's inputs."""
+    holder: Any = handle
+    while isinstance(holder.value, Tracked) and hasattr(holder.value, "value"):
+        holder = holder.value
+    return holder
+
+
 def store_as_filter(weight: Handle, output_axes: int) -> None:
     """Store a convolution's weight as (*taps, in, out), so that no call has to transpose it.
 
     The first `output_axes` axes together count the output channels: 2 for (groups, out per group, ...).
     Gradients come in the same layout, and optimizers keep it, so this copies once.
     """
-    holder: Any = weight
-    while type(holder.value) is Tracked:
-        holder = holder.value
+    holder = holder_of(weight)
     array = holder.value
     if type(array) is not np.ndarray or array.ndim <= output_axes:
         return

@@ -22,7 +22,9 @@ class Event:
 
     __slots__ = ("following", "operands", "prim", "segments", "spec", "specs")
 
-    def __init__(self, prim: Primitive[Any] | None = None, operands: Sequence[int] = (), spec: Any = ()) -> None:
+    def __init__(
+        self, prim: Primitive[Any] | None = None, operands: Sequence[int] = (), spec: Any = ()
+    ) -> None:
         self.prim, self.operands = prim, operands
         self.spec: Spec | None = spec if isinstance(spec, Spec) else None
         self.specs: tuple[Spec, ...] = (spec,) if isinstance(spec, Spec) else spec

@@ -40,9 +40,16 @@ class Recording:
         self._varying += [index for _, indices in self._fetches for index in indices]
         places = {number: place for place, number in enumerate(() if segment is None else segment.live)}
 
+        # Inputs that are passed on unchanged. They follow the results in the list that a call indexes.
+        self._passed: list[int] = []
+
         def locate(source: _Source) -> _Source:
-            # Results come first in the list that a call indexes, and inputs follow them backwards.
-            return places.get(source, source) if isinstance(source, int) else source
+            if not isinstance(source, int):
+                return source
+            if source not in places:
+                places[source] = len(places)
+                self._passed.append(~source)
+            return places[source]
 
         self._writes = [(place, locate(source)) for place, source in capture.writes]
         self._outputs = list(map(locate, capture.outputs))
@@ -59,7 +66,8 @@ class Recording:
         for fetch, indices in self._fetches:
             for index, value in zip(indices, fetch(), strict=True):
                 inputs[index] = value
-        values = [*self._run(handles, inputs), *inputs[::-1]]
+        passed = [inputs[index] for index in self._passed]
+        values = [*self._run(handles, inputs), *passed]
         for place, source in self._writes:
             handles[place].value = values[source] if type(source) is int else source
         return [values[source] if isinstance(source, int) else source for source in self._outputs]
@@ -197,7 +205,10 @@ class _Capture(Session):
 
 
 def record(
-    replay: Replay, body: Callable[[], Sequence[Value]], arguments: Sequence[Handle], on_read: Callable[[], None]
+    replay: Replay,
+    body: Callable[[], Sequence[Value]],
+    arguments: Sequence[Handle],
+    on_read: Callable[[], None],
 ) -> tuple[list[Value], Recording | None]:
     """The outputs of `body()`, and a recording of it, if it can be repeated without Python.
 

@@ -89,6 +89,8 @@ class Segment:
 
     def run(self, inputs: Inputs, passing: Collection[int]) -> Sequence[Value]:
         """The live results. `passing` has the ids of arrays that will differ next time, such as arguments."""
+        if not self.live and not self._has_effects:
+            return ()
         self.calls += 1
         compiled = self._compiled
         if compiled is None:
@@ -125,7 +127,9 @@ class Segment:
         order = [*self.replaces, *[number for number in self.live if number not in self.replaces]]
         graph = Graph(tuple(nodes.values()), tuple(results[number] for number in order))
         effects = [node for node in applications if isinstance(node.op, Effect)]
-        executable = StagedExecutable(graph, len(updated), effects) if effects else Executable(graph, len(updated))
+        executable = (
+            StagedExecutable(graph, len(updated), effects) if effects else Executable(graph, len(updated))
+        )
         places = {number: place for place, number in enumerate(order)}
         return _Compiled(executable, updated, others, constants, [places[number] for number in self.live])
 
