@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 _Method: TypeAlias = Callable[["Tensor", Any], "Tensor"]
 
 _allocate = object.__new__
-_DLPACK_CPU = (1, 0)
+DLPACK_CPU = (1, 0)
+_NO_REQUIRES_GRAD = "tensors have no requires_grad; use GradManager.attach, and Tensor.detach to opt out"
 
 
 def as_device(device: Any) -> CompNode:
@@ -136,7 +137,14 @@ class Tensor(Handle):
         format: str = "default",
     ) -> Self:
         self = _allocate(cls)
-        self.value = as_value([] if data is None else data, dtype)
+        try:
+            self.value = as_value([] if data is None else data, dtype)
+        except DTypeError:
+            from .core.tensor.complex import from_data
+
+            if (pair := from_data(data, dtype)) is None:
+                raise
+            return pair  # type: ignore[return-value]
         if device is None and isinstance(data, Tensor):
             device = data._device
         if device is not None:
@@ -188,6 +196,26 @@ class Tensor(Handle):
     @property
     def T(self) -> Tensor:  # noqa: N802
         return self.transpose()
+
+    @property
+    def requires_grad(self) -> NoReturn:
+        raise AttributeError(_NO_REQUIRES_GRAD)
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        raise AttributeError(_NO_REQUIRES_GRAD)
+
+    def value_id(self) -> int:
+        """A number that tensors share while they are handles on the same value."""
+        return id(self.value)
+
+    def var(self) -> Any:
+        """The graph variable behind a symbolic tensor. Any other tensor raises."""
+        raise DTypeError("this tensor is not a variable of a graph; for the variance, use functional.var")
+
+    def graph(self) -> Any:
+        """The graph of `var()`."""
+        return self.var().graph
 
     def numpy(self) -> Array:
         """A copy as a row-major NumPy array."""
@@ -367,7 +395,7 @@ class Tensor(Handle):
         return self.numpy().__dlpack__(stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return DLPACK_CPU
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, suppress=True):

@@ -6,7 +6,7 @@ import operator
 
 from tensorkiln.core.errors import ArgumentError
 
-from ..core import _config
+from .. import config
 
 
 class Strategy(enum.Flag):
@@ -20,8 +20,8 @@ class Strategy(enum.Flag):
 
 def get_execution_strategy() -> Strategy:
     """The strategy that the `benchmark_kernel` and `deterministic_kernel` settings amount to."""
-    strategy = Strategy.PROFILE if _config._benchmark_kernel else Strategy.HEURISTIC
-    return strategy | Strategy.REPRODUCIBLE if _config._deterministic_kernel else strategy
+    strategy = Strategy.PROFILE if config.benchmark_kernel else Strategy.HEURISTIC
+    return strategy | Strategy.REPRODUCIBLE if config.deterministic_kernel else strategy
 
 
 def set_execution_strategy(option: Strategy | str) -> None:
@@ -33,8 +33,8 @@ def set_execution_strategy(option: Strategy | str) -> None:
                 f"{option!r} is not a strategy; join any of {list(Strategy.__members__)} by '_'"
             )
         option = functools.reduce(operator.or_, [Strategy[name] for name in names])
-    _config._benchmark_kernel = Strategy.PROFILE in option
-    _config._deterministic_kernel = Strategy.REPRODUCIBLE in option
+    config.benchmark_kernel = Strategy.PROFILE in option
+    config.deterministic_kernel = Strategy.REPRODUCIBLE in option
 
 
 get_conv_execution_strategy = get_execution_strategy

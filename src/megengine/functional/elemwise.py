@@ -6,7 +6,7 @@ from tensorkiln.core.errors import ArgumentError
 from tensorkiln.ops import arithmetic
 from tensorkiln.prims import elementwise as ew
 
-from ..core.tensor import operations
+from ..core.tensor import modes, operations
 from ..core.tensor.operations import binary, compare, unary
 from ..core.tensor.promotion import promote
 from ..tensor import Tensor, wrap
@@ -299,3 +299,8 @@ def clip(x: Any, lower: Any = None, upper: Any = None) -> Tensor:
     if lower is None or upper is None:
         return maximum(x, lower) if upper is None else minimum(x, upper)
     return wrap(arithmetic.clip(*promote(x, lower, upper, accepts=arithmetic.clip.accepts)))
+
+
+def _elwise(*args: Any, mode: Any) -> Tensor:
+    """The operation that a member of `Elemwise.Mode`, or its name, stands for."""
+    return wrap(modes.compute(mode, args))

@@ -22,12 +22,14 @@ from tensorkiln.prims.slicing import Slice
 
 from ..core.tensor import operations
 from ..core.tensor.arguments import as_int, as_ints, as_number
+from ..core.tensor.complex import ComplexTensor, parts_of
 from ..core.tensor.promotion import as_dtype, as_value, promote
 from ..tensor import Tensor, wrap
 
 __all__ = [
     "arange",
     "broadcast_to",
+    "complex",
     "concat",
     "cond_take",
     "copy",
@@ -39,10 +41,13 @@ __all__ = [
     "full",
     "full_like",
     "gather",
+    "imag",
     "linspace",
     "meshgrid",
     "ones",
     "ones_like",
+    "polar",
+    "real",
     "repeat",
     "reshape",
     "roll",
@@ -317,3 +322,25 @@ def scatter(inp: Tensor, axis: int, index: Tensor, source: Tensor) -> Tensor:
         new = Slice(tuple(map(range, places.shape)))(new)
     overwrite(picking.scatter_set, (target,), new, *indices)
     return target
+
+
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    """The complex64 tensor with these parts. It has operators and indexing, but other functions refuse it."""
+    return ComplexTensor.of(real, imag)
+
+
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """Like `complex`, from a magnitude and an angle in radians."""
+    radius, turn = promote(abs, angle, floating=True)
+    x, y = (wrap(elementwise.mul(radius, side(turn))) for side in (elementwise.cos, elementwise.sin))
+    return complex(x, y)
+
+
+def real(complex: Tensor) -> Tensor:
+    """The real part."""
+    return parts_of(complex)[0]
+
+
+def imag(complex: Tensor) -> Tensor:
+    """The imaginary part."""
+    return parts_of(complex)[1]

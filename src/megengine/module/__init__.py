@@ -11,6 +11,7 @@ from .conv_bn import ConvBn2d, ConvBnRelu2d
 from .conv_transpose_bn import ConvTransposeBn2d, ConvTransposeBnRelu2d
 from .deformable_psroi_pooling import DeformablePSROIPooling
 from .dropout import Dropout
+from .elemwise import Elemwise
 from .embedding import Embedding
 from .identity import Identity
 from .linear import Linear, LinearRelu
@@ -50,6 +51,7 @@ __all__ = [
     "DeformablePSROIPooling",
     "DequantStub",
     "Dropout",
+    "Elemwise",
     "Embedding",
     "GeneralNorm",
     "GroupNorm",

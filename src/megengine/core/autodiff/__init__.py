@@ -1,0 +1,5 @@
+"""The older path of `autodiff.Function`."""
+
+from . import grad
+
+__all__ = ["grad"]
