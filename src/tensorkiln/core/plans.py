@@ -20,6 +20,8 @@ CAPACITY = 8192
 _entries: collections.deque[tuple[dict[Hashable, Any], Hashable]] = collections.deque()
 _backend: Backend | None = None
 _load_default: Callable[[], Backend]
+# Counts the times that all plans were forgotten, for those who keep plans of their own.
+generation = 0
 
 
 def _no_signature(*args: object) -> None:
@@ -61,6 +63,8 @@ def _install(backend: Backend | None) -> None:
 
 def clear() -> None:
     """Forget every plan, after a change to a setting that plans depend on."""
+    global generation
+    generation += 1
     _shrink(0)
 
 

@@ -42,6 +42,8 @@ class Primitive(Generic[Out], metaclass=_Interned):
     multiple_results: ClassVar[bool] = False
     # True if results share the memory of the first operand whenever its strides allow.
     is_view: ClassVar[bool] = False
+    # True if each application counts, as a host callback's or a collective's: it is never folded or merged.
+    has_effects: ClassVar[bool] = False
 
     plans: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 

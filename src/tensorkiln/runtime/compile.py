@@ -2,30 +2,76 @@
 
 import collections
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
-from ..core.values import Handle, Spec, Value, spec_of
-from ..graph.evaluate import evaluate
+import numpy as np
+
+from ..core import plans
+from ..core.interpreter import stack
+from ..core.values import Handle, Spec, Value, owns_buffer, spec_of
+from ..graph.backend import GraphBackend
+from ..graph.evaluate import check_arguments, evaluate
 from ..graph.ir import Graph
 from ..transforms.tracing import trace
+from .optimize import optimize
+from .segments import SegmentedPlan
+
+_LAYOUTS = 16
 
 
 class Executable:
-    """An optimised graph. Its first `updated` outputs are new values for its first `updated` inputs."""
+    """A graph that is compiled at its first run. Its first `updated` outputs are new values for as many inputs."""
 
     def __init__(self, graph: Graph, updated: int = 0) -> None:
         self.graph, self.updated = graph, updated
+        self._lock = threading.RLock()
+        self._generation = -1
+        self._checked: set[Hashable] = set()
+        # By the number of inputs that they may overwrite.
+        self._plans: dict[int, Callable[..., tuple[Value, ...]]] = {}
+
+    def optimized(self) -> Graph:
+        """The graph that the current back end runs."""
+        backend = plans.current_backend()
+        return optimize(self.graph, backend.supports) if isinstance(backend, GraphBackend) else self.graph
 
     def __call__(self, *args: Value) -> tuple[Value, ...]:
         """All outputs. Under a transform, the graph's primitives are applied one by one."""
-        return evaluate(self.graph, args)
+        return self._plan(args, 0)(*args)
 
     def run_updating(self, state: Sequence[Handle], *args: Value) -> tuple[Value, ...]:
         """Rebind `state`, reusing the buffers that it alone refers to, and return the other outputs."""
-        results = self(*[handle.value for handle in state], *args)
+        for handle in state:
+            if not owns_buffer(handle) and type(handle.value) is np.ndarray:
+                handle.value = handle.value.copy("K")
+        values = (*[handle.value for handle in state], *args)
+        results = self._plan(values, min(len(state), self.updated))(*values)
         for handle, value in zip(state, results, strict=False):
             handle.value = value
         return results[len(state) :]
+
+    def _plan(self, args: Sequence[Value], donated: int) -> Callable[..., tuple[Value, ...]]:
+        if self._generation == plans.generation and plans.signature(*args) in self._checked:
+            plan = self._plans.get(donated)
+            if plan is not None and not stack.get():
+                return plan
+        check_arguments(self.graph, list(map(spec_of, args)))
+        backend = plans.current_backend()
+        if stack.get() or (key := plans.signature(*args)) is None or not isinstance(backend, GraphBackend):
+            return self._evaluate
+        with self._lock:
+            if self._generation != plans.generation:
+                self._generation, self._plans = plans.generation, {}
+            if donated not in self._plans:
+                self._plans[donated] = SegmentedPlan(self.optimized(), backend, donated)
+            if len(self._checked) >= _LAYOUTS:
+                self._checked.clear()
+            self._checked.add(key)
+            return self._plans[donated]
+
+    def _evaluate(self, *args: Any) -> tuple[Value, ...]:
+        return evaluate(self.graph, args)
 
 
 class CompiledFunction:

@@ -3,24 +3,30 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from ...core import dtypes
 from ...core.backend import Plan
 from ...core.dtypes import DType
-from ...core.errors import TransformError
+from ...core.errors import BoundsError, TransformError
 from ...core.primitive import Primitive
-from ...core.values import Array, Shape, Value, spec_of
+from ...core.values import Array, Shape, Spec, Value, spec_of
+from ...graph.backend import GraphPlan
+from ...graph.evaluate import evaluate
+from ...graph.ir import Graph
 from ...native import llvm
 from ...native.runtime import runtime
 from ...native.target import Target
+from ...prims.broadcast import Reduction
 from ...prims.gather import CheckRange, Gather, Iota, Scatter
 from ...prims.shape import Arrange, Reshape
 from ...prims.slicing import Concat, Update, UpdateSlice
 from ...transforms.tracing import trace
 from ..reference import ReferenceBackend
 from .buffer import Block, Buffer
+from .fusion import is_elementwise
 from .linking import as_results, link, overwrite_inputs
 from .lowering import has_kernel, lower_graph
 from .program import Program, UnsupportedError
@@ -43,7 +49,7 @@ class CpuBackend:
     name = "cpu"
 
     def __init__(self, threads: Callable[[], int], target: Target | None = None) -> None:
-        """`threads` is asked as each plan is made. Tests give a `target` with other widths than the host's."""
+        """`threads` is asked as each plan is made. Tests give a `target` with other widths."""
         self.threads, self.target = threads, target or llvm.host_target()
         self.signature = runtime().signature
         self._reference = ReferenceBackend()
@@ -64,10 +70,8 @@ class CpuBackend:
         except TransformError as error:  # The decomposition reads its operands' numbers.
             raise UnsupportedError from error
         program = self.new_program()
-        inputs = list(map(program.input, args))
-        if in_place and isinstance(prim, Update):
-            program.donated.add(inputs[0].block)
-        return program, lower_graph(program, graph, inputs)
+        donated = in_place and isinstance(prim, Update)
+        return program, lower_graph(program, graph, list(map(program.input, args)), donated)
 
     def plan(self, prim: Primitive[Any], args: Sequence[Array]) -> Plan:
         fallback = self._reference.plan(prim, args)
@@ -85,11 +89,34 @@ class CpuBackend:
             return fallback
         try:
             program, outputs = self.lower(prim, args, in_place=True)
-            if not overwrite_inputs(program, outputs):
+            if any(overwrite_inputs(program, outputs, len(outputs))):
                 return fallback
             return link(program, [], False, fallback or self._reference.plan(prim, args))
         except UnsupportedError:
             return fallback
+
+    def supports(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
+        if any(spec.dtype == dtypes.float16 for spec in specs) and not self.target.converts_halves:
+            return False
+        return is_elementwise(prim) or isinstance(prim, Reduction) or has_kernel(prim, specs)
+
+    def lower_whole(
+        self, graph: Graph, args: Sequence[Array], donated: int = 0
+    ) -> tuple[Program, list[Buffer | None]]:
+        """The program of a graph, and its results. None stands for one that overwrites its input."""
+        program = self.new_program()
+        outputs = lower_graph(program, graph, list(map(program.input, args)), donated)
+        return program, overwrite_inputs(program, outputs, donated)
+
+    def plan_graph(self, graph: Graph, args: Sequence[Array], donated: int) -> GraphPlan:
+        program, results = self.lower_whole(graph, args, donated)
+        overwritten = frozenset(at for at, result in enumerate(results) if result is None)
+
+        def explain_failure(*values: Array) -> NoReturn:
+            evaluate(graph, values)
+            raise BoundsError("an index in a compiled graph is out of range")
+
+        return GraphPlan(link(program, list(filter(None, results)), True, explain_failure), overwritten)
 
     def _allocator(self, shape: Shape, dtype: DType) -> Plan:
         program = self.new_program()

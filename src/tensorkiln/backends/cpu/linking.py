@@ -1,19 +1,18 @@
-"""Turning a program into one native call: results, the memory plan, and the words that the stub walks."""
+"""Turning a program into one native call: its results, and the words that the stub walks."""
 
-import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ...core.backend import Plan
-from ...native.allocator import ALIGNMENT
 from ...native.kernel import compile_kernel, load_kernel
 from ...native.pool import MAX_JOBS
 from ...native.runtime import runtime
 from ...native.stubs import Header, Slot
 from .buffer import Block, Buffer
 from .loops import copy, copy_into
-from .program import Program, Step, UnsupportedError, round_up
+from .memory_plan import lifetimes, may_share, plan_memory
+from .program import Program, Step, UnsupportedError
 
 # Smaller results come from NumPy's own allocator, which is quicker for them and causes no page faults.
 _POOLED_BYTES = 1 << 14
@@ -31,85 +30,49 @@ def _is_fresh(buffer: Buffer) -> bool:
 
 def as_results(program: Program, outputs: Sequence[Buffer]) -> list[Buffer]:
     """`outputs`, each in a fresh block of its own."""
-    results: list[Buffer] = []
+    results: dict[Block, Buffer] = {}
     for output in outputs:
-        taken = any(output.block is result.block for result in results)
-        results.append(output if _is_fresh(output) and not taken else copy(program, output, output.order()))
-    return results
+        usable = _is_fresh(output) and output.block not in results
+        result = output if usable else copy(program, output, output.order())
+        results[result.block] = result
+    return list(results.values())
 
 
-def _buffers(step: Step) -> list[Buffer]:
-    return [value for value in step.arguments.values() if isinstance(value, Buffer)]
+def overwrite_inputs(program: Program, outputs: Sequence[Buffer], count: int) -> list[Buffer | None]:
+    """Make each of the first `count` outputs land in the input at its position, if their layouts agree.
 
-
-def overwrite_inputs(program: Program, outputs: Sequence[Buffer]) -> bool:
-    """Make output i land in input i. False if their layouts differ."""
-    targets = program.inputs[: len(outputs)]
-    pairs = [(output, target) for output, target in zip(outputs, targets, strict=True) if output != target]
-    results = as_results(program, [output for output, _ in pairs])
-    if not all(
-        new.dtype == old.dtype and new.same_layout(old) for new, (_, old) in zip(results, pairs, strict=True)
-    ):
-        return False
-    for result, (_, target) in zip(results, pairs, strict=True):
-        if not _redirect(program, result, target):
+    Returns None for those, and the others as results.
+    """
+    targets = dict(enumerate(program.inputs[:count]))
+    moved = [at for at, output in enumerate(outputs) if output != targets.get(at)]
+    results = dict(zip(moved, as_results(program, [outputs[at] for at in moved]), strict=True))
+    first, last = lifetimes(program.steps)
+    homes: dict[Block, Block] = {}
+    for at, target in targets.items():
+        result = results.get(at)
+        if result is None or result.dtype != target.dtype or not result.same_layout(target):
+            continue
+        del results[at]
+        born, dies = first.get(result.block, len(program.steps)), last.get(target.block, -1)
+        if dies < born or (dies == born and may_share(program.steps[born], result.block, target.block)):
+            homes[result.block] = target.block
+        else:
             copy_into(program, result, target)
-    return True
+    program.steps[:] = [_rehomed(step, homes) for step in program.steps]
+    return [results.get(at) for at in range(len(outputs))]
 
 
-def _redirect(program: Program, result: Buffer, target: Buffer) -> bool:
-    """Compute `result` in the memory of `target`, if nothing reads that afterwards."""
-    touching = [[buffer.block for buffer in _buffers(step)] for step in program.steps]
-    first = next((index for index, blocks in enumerate(touching) if result.block in blocks), len(touching))
-    if any(target.block in blocks for blocks in touching[first + 1 :]):
-        return False
-    if first < len(touching) and target.block in touching[first]:
-        views = [
-            buffer
-            for buffer in _buffers(program.steps[first])
-            if buffer.block in (result.block, target.block)
-        ]
-        if not program.steps[first].pointwise or any(
-            view.offset or not view.same_layout(views[0]) for view in views
-        ):
-            return False
-    for index, step in enumerate(program.steps):
-        moved = {
-            name: replace(value, block=target.block)
-            for name, value in step.arguments.items()
-            if isinstance(value, Buffer) and value.block is result.block
-        }
-        program.steps[index] = replace(step, arguments={**step.arguments, **moved})
-    return True
-
-
-def plan_memory(steps: Sequence[Step], results: Sequence[Block]) -> tuple[dict[Block, int], int]:
-    """Offsets in one workspace for the temporary blocks, which share memory if their lives do not overlap."""
-    last_use = {buffer.block: index for index, step in enumerate(steps) for buffer in _buffers(step)}
-    offsets: dict[Block, int] = {}
-    live: list[tuple[int, int, int]] = []
-    total, outside = 0, set(results)
-    for index, step in enumerate(steps):
-        live = [entry for entry in live if entry[2] >= index]
-        for block in (buffer.block for buffer in _buffers(step)):
-            if (
-                block.position is None
-                and block.constant is None
-                and block not in offsets
-                and block not in outside
-            ):
-                size, start = round_up(block.size, ALIGNMENT), 0
-                for begin, end, _ in live:
-                    if begin - start >= size:
-                        break
-                    start = max(start, end)
-                bisect.insort(live, (start, start + size, last_use[block]))
-                offsets[block], total = start, max(total, start + size)
-    return offsets, total
+def _rehomed(step: Step, homes: Mapping[Block, Block]) -> Step:
+    moved = {
+        name: replace(value, block=homes[value.block])
+        for name, value in step.arguments.items()
+        if isinstance(value, Buffer) and value.block in homes
+    }
+    return replace(step, arguments={**step.arguments, **moved}) if moved else step
 
 
 def link(program: Program, results: Sequence[Buffer], multiple: bool, on_failure: Callable[..., Any]) -> Plan:
-    """A function of the inputs that returns `results`: a tuple if `multiple`, else the one, or None for none."""
+    """A function of the inputs that returns `results`: a tuple if `multiple`, else the one or None."""
     offsets, workspace = plan_memory(program.steps, [result.block for result in results])
     if max([workspace, *[result.block.size for result in results]]) > _MOST_BYTES:
         raise MemoryError(f"cannot allocate results of shapes {[result.shape for result in results]}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...core import dtypes
 from ...core.values import Shape, scalar
-from ...kernels.expression import Expression, Term
+from ...kernels.expression import REDUCTIONS, Expression, Term
 from ...kernels.movement import transpose
 from ...kernels.rows import CONSTANT, DENSE, FIXED, STRIDED, RowPlan, rows
 from ...kernels.scalar_rules import CHEAP
@@ -56,7 +56,7 @@ def call_rows(
         cycles,
         {"operand": operands, "step": steps, "space": program.space(outer, len(operands))},
         {f"saved{slot}": 8 * column_block for slot in range(len(RowPlan(expression, modes).saved))},
-        pointwise=True,
+        pointwise=not any(term.op in REDUCTIONS for term in expression.terms),
     )
 
 

@@ -1,7 +1,7 @@
 """A list of kernel calls over symbolic buffers, which lowering rules append to."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,6 +10,8 @@ import numpy as np
 from ...core import dtypes
 from ...core.dtypes import DType
 from ...core.values import Array, Shape
+from ...graph.backend import UnsupportedError as UnsupportedError
+from ...graph.ir import Node
 from ...kernels.space import Axis, space_table
 from ...native.kernel import Recipe
 from ...native.target import Target
@@ -23,10 +25,6 @@ _JOBS_PER_THREAD = 8
 _LINE = 64
 
 
-class UnsupportedError(Exception):
-    """There is no kernel for these operands. The caller falls back on the decomposition or on NumPy."""
-
-
 @dataclass(frozen=True, slots=True)
 class Step:
     recipe: Recipe
@@ -36,6 +34,8 @@ class Step:
     cycles: float
     # True if each position's inputs are read before its outputs are written, and not needed after.
     pointwise: bool
+    # The nodes whose work the step does, or helps to do.
+    origin: Sequence[Node] = ()
 
 
 def ceil_div(count: int, divisor: int) -> int:
@@ -57,8 +57,10 @@ class Program:
         self.target, self.threads, self.cache_bytes = target, threads, cache_bytes
         self.inputs: list[Buffer] = []
         self.steps: list[Step] = []
-        # Inputs that a rule may write into.
+        # Blocks that the rule now running may write into.
         self.donated: set[Block] = set()
+        self.prepared: dict[Hashable, Buffer] = {}
+        self.origin: Sequence[Node] = ()
 
     def input(self, array: Array) -> Buffer:
         self.inputs.append(Buffer.over(Block(position=len(self.inputs)), array))
@@ -113,4 +115,4 @@ class Program:
         for name, size in (scratch or {}).items():
             flat[f"scratch.{name}"], used = used, used + round_up(size, _LINE)
         jobs = math.prod(ceil_div(extent, block) for extent, block in blocks.values())
-        self.steps.append(Step(recipe, jobs, flat, used, cycles, pointwise))
+        self.steps.append(Step(recipe, jobs, flat, used, cycles, pointwise, self.origin))

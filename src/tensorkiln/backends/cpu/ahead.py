@@ -1,0 +1,42 @@
+"""Doing work on constants, such as packing weights, once while a program is made."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from .buffer import Block, Buffer
+from .linking import link
+from .loops import copy
+from .program import Program
+
+
+def is_constant(buffer: Buffer) -> bool:
+    return buffer.block.constant is not None
+
+
+def ahead(
+    program: Program, sources: Sequence[Buffer], key: Hashable, make: Callable[[Program], Buffer]
+) -> Buffer:
+    """What `make` returns after it has appended steps that read only `sources`.
+
+    If those are constants, the steps run now, once for each `key`, and the result is a constant.
+    """
+    if not all(map(is_constant, sources)):
+        return make(program)
+    key = key, tuple(sources)
+    if key not in program.prepared:
+        side = Program(program.target, program.threads, program.cache_bytes)
+        made = make(side)
+        if not is_constant(made):
+            whole = Buffer(made.block, 0, (made.block.size // made.dtype.itemsize,), (1,), made.dtype)
+            block = Block(constant=link(side, [whole], False, np.empty)())
+            made = Buffer(block, made.offset, made.shape, made.strides, made.dtype)
+        program.prepared[key] = made
+    return program.prepared[key]
+
+
+def arranged_ahead(program: Program, source: Buffer, order: Sequence[int]) -> Buffer:
+    """Like `arranged`, for weights."""
+    if source.is_dense(order):
+        return source
+    return ahead(program, [source], tuple(order), lambda side: copy(side, source, order))

@@ -1,0 +1,54 @@
+"""Foreseeing in which order the lowering rules will store each value. A wrong guess costs only a copy."""
+
+from collections.abc import Sequence
+
+from ...graph.ir import Constant, Graph, Node
+from ...prims.broadcast import Reduction
+from ...prims.conv import Conv, ConvTranspose
+from ...prims.pointwise import Pointwise
+from ...prims.shape import Arrange, Permute
+from ...prims.slicing import Concat, Slice, Update
+from ...prims.window import MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
+from .buffer import Block, Buffer, channels_last, dense_strides, leading_order
+
+_IMAGES = Conv, ConvTranspose, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
+
+
+def expected_layouts(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffer]) -> dict[Node, Buffer]:
+    """A stand-in buffer for each node with one result."""
+    layouts = dict(zip(graph.inputs, inputs, strict=True))
+    nowhere = Block()
+    for node in nodes:
+        if node in layouts or getattr(node.op, "multiple_results", False):
+            continue
+        op, (shape, dtype) = node.op, node.spec
+        args = [layouts[arg] for arg in node.args if arg in layouts]
+        if isinstance(op, Constant):
+            layouts[node] = Buffer.over(nowhere, op.array)
+        elif isinstance(op, Permute):
+            layouts[node] = args[0].permuted(op.order)
+        elif getattr(op, "is_view", False) and (view := _view(node, args[0])) is not None:
+            layouts[node] = view
+        else:
+            layouts[node] = Buffer(nowhere, 0, shape, dense_strides(shape, _order(node, args)), dtype)
+    return layouts
+
+
+def _view(node: Node, source: Buffer) -> Buffer | None:
+    if isinstance(node.op, Slice):
+        return source.sliced(node.op.region)
+    shape = node.spec.shape
+    return source.reshaped(shape) if source.size == node.spec.size else source.broadcast(shape)
+
+
+def _order(node: Node, args: Sequence[Buffer]) -> Sequence[int]:
+    op, rank = node.op, node.spec.ndim
+    if isinstance(op, _IMAGES) and rank > 2:
+        return channels_last(rank)
+    if isinstance(op, Arrange):
+        return op.order
+    if isinstance(op, Pointwise):
+        return leading_order([arg.broadcast(node.spec.shape) for arg in args])
+    if isinstance(op, Reduction | Concat | Update):
+        return leading_order([arg for arg in args if arg.ndim == rank])
+    return range(rank)

@@ -1,0 +1,1 @@
+"""Graph passes: small, pure, and tested alone."""
