@@ -1,20 +1,23 @@
 """Loss functions. `reduction` is "mean", "sum", or "none" for the losses one by one."""
 
+import numpy as np
+
 from tensorkiln.core.dtypes import NUMBERS, float32
-from tensorkiln.core.errors import ArgumentError
+from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.core.shapes import check_axis, replace_axis
-from tensorkiln.core.values import Value
-from tensorkiln.ops import losses
+from tensorkiln.core.values import Value, concrete
+from tensorkiln.ops import ctc, losses
 from tensorkiln.prims.broadcast import Sum
-from tensorkiln.prims.elementwise import log, mul
-from tensorkiln.prims.pointwise import cast
+from tensorkiln.prims.elementwise import div, log, maximum, mul
+from tensorkiln.prims.gather import gather
+from tensorkiln.prims.pointwise import cast, widen
 from tensorkiln.prims.shape import reshape
 
 from ..core.tensor.promotion import promote
 from ..tensor import Tensor, wrap
 from .layer_arguments import choice, class_labels, floating
 
-__all__ = ["binary_cross_entropy", "cross_entropy", "hinge_loss", "l1_loss", "square_loss"]
+__all__ = ["binary_cross_entropy", "cross_entropy", "ctc_loss", "hinge_loss", "l1_loss", "square_loss"]
 
 
 def _reduce(op: str, each: Value, reduction: str) -> Tensor:
@@ -74,3 +77,37 @@ def hinge_loss(pred: Tensor, label: Tensor, norm: str = "L1", reduction: str = "
         margins = mul(margins, margins)
     sums = Sum((check_axis(op, 1, margins.shape),))(margins)
     return _reduce(op, reshape(sums, replace_axis(margins.shape, 1)), reduction)
+
+
+def _label_rows(joined: Value, counts: Value) -> Value:
+    """Label sequences that lie end to end, as rows that are padded with whatever follows them."""
+    lengths = concrete(counts)
+    if lengths.ndim != 1 or lengths.sum() != joined.size:
+        raise ShapeError(
+            f"ctc_loss: label_lengths {lengths.tolist()} must add up to the {joined.size} labels"
+        )
+    places = (lengths.cumsum() - lengths)[:, None] + np.arange(lengths.max(initial=0))
+    return gather(joined, places.clip(0, joined.size - 1).astype(np.int32))
+
+
+def ctc_loss(
+    pred: Tensor,
+    pred_lengths: Tensor,
+    label: Tensor,
+    label_lengths: Tensor,
+    blank: int = 0,
+    reduction: str = "mean",
+) -> Tensor:
+    """The connectionist temporal classification loss of (time, batch, classes) probabilities.
+
+    `label` has a padded row for each example, or all of them end to end. The "mean" first divides
+    each loss by its number of labels.
+    """
+    labels, counts = class_labels(label), class_labels(label_lengths)
+    if labels.ndim == 1:
+        labels = _label_rows(labels, counts)
+    scores = log(maximum(widen(floating(pred)), float(np.finfo(np.float32).tiny)))
+    each = ctc.ctc_loss(scores, class_labels(pred_lengths), labels, counts, blank)
+    if reduction == "mean":
+        each = div(each, cast(maximum(counts, 1), each.dtype))
+    return _reduce("ctc_loss", each, reduction)

@@ -1,6 +1,6 @@
 """The functions that layers are made of."""
 
-from ..loss import binary_cross_entropy, cross_entropy, hinge_loss, l1_loss, square_loss
+from ..loss import binary_cross_entropy, cross_entropy, ctc_loss, hinge_loss, l1_loss, square_loss
 from ..math import normalize
 from ..vision import (
     correlation,
@@ -31,6 +31,7 @@ from .activation import (
     softmax,
     softplus,
 )
+from .attention import multi_head_attention
 from .convolution import conv1d, conv2d, conv3d, conv_transpose2d, conv_transpose3d, linear
 from .lookup import embedding, indexing_one_hot, one_hot
 from .normalization import (
@@ -66,6 +67,7 @@ __all__ = [
     "conv_transpose3d",
     "correlation",
     "cross_entropy",
+    "ctc_loss",
     "cvt_color",
     "deformable_conv2d",
     "deformable_psroi_pooling",
@@ -90,6 +92,7 @@ __all__ = [
     "logsoftmax",
     "logsumexp",
     "max_pool2d",
+    "multi_head_attention",
     "nms",
     "normalize",
     "one_hot",
