@@ -20,6 +20,8 @@ class CheckError(TensorkilnError):
 class Effect(Primitive[Out]):
     """Runs in Python. A replay runs each once, in program order, whether or not its result is used."""
 
+    has_effects = True
+
     def evaluate(self, args: Sequence[Any]) -> Out:
         self.infer(*map(spec_of, args))
         return self.reference(*args)  # type: ignore[no-any-return]

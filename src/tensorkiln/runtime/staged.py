@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..core.primitive import Primitive
 from ..core.values import Handle, Value
 from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
-from ..prims.effects import Effect
 from .compile import Executable
 
 
@@ -29,7 +29,7 @@ class StagedExecutable:
         for node in nodes:
             if isinstance(node.op, Result):
                 self._results.setdefault(node.args[0], []).append(node)
-        effects = [node for node in nodes if isinstance(node.op, Effect)]
+        effects = [node for node in nodes if isinstance(node.op, Primitive) and node.op.has_effects]
         bodies = self._partition(effects)
         self._last_reads = _reads(bodies[-1], graph.outputs, graph.inputs[:updated])
         self._last = Executable(_subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
@@ -47,7 +47,7 @@ class StagedExecutable:
             self._stages.insert(0, _Stage(executable, reads, writes, effect))
 
     def _partition(self, effects: Sequence[Node]) -> list[list[Node]]:
-        """The nodes to compute before each effect, and then the rest. Each is computed as late as it can be."""
+        """The nodes to compute before each effect, and then the rest; each as late as it can be."""
         known = set(self.graph.inputs)
         bodies = []
         for effect in [*effects, None]:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..core.dtypes import FLOATS
 from ..core.errors import DTypeError, ShapeError
-from ..core.interpreter import Abstract, Interpreter, top_level
+from ..core.interpreter import Abstract, Interpreter, stack, top_level
 from ..core.primitive import Composite, Derivatives, Primitive, overwrite
 from ..core.values import Array, Handle, Tracer, Value, concrete, spec_of
 from ..prims.broadcast import or_zeros
@@ -111,9 +111,10 @@ _tape_at = functools.cache(Tape)
 def settled(value: Value, leaving: Interpreter | None = None) -> Value:
     """`value` without the wrapping of recorders that have ended, or that began inside `leaving`."""
     while type(value) is Tracked:
-        inside = leaving is not None and value.interpreter.level > leaving.level
-        if not inside and not all(recorder.ended for recorder in value.node.recorders):
-            break
+        if leaving is None or value.interpreter.level <= leaving.level:
+            for recorder in value.node.recorders:
+                if not recorder.ended:
+                    return value
         value = value.value
     return value
 
@@ -153,6 +154,11 @@ class Recorder:
         Saved values are freed on the way unless `retain` is set. If this recorder is still recording,
         it records the pass too; that needs `retain`.
         """
+        # A replay can take the whole pass in one step.
+        if (active := stack.get()) and not self.recording and hasattr(active[-1], "pull_back"):
+            whole: list[Value | None] | None = active[-1].pull_back(self, outputs, cotangents, sources)
+            if whole is not None:
+                return whole
         pending = _Pending()
         for output, cotangent in zip(outputs, cotangents, strict=True):
             if cotangent.shape != output.shape:

@@ -11,7 +11,7 @@ import contextlib
 import itertools
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ from ...core.primitive import Primitive
 from ...core.values import Array, Tracer, Value, concrete, spec_of
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Node
-from ...prims.effects import Effect
 from ...transforms import tape
 from ...transforms.custom import CustomDerivative
 from ...transforms.tape import Tracked
-from .history import Event, as_nodes, infer
+from . import backward
+from .history import Event, Inlined, as_nodes, infer
 from .segment import Budget, Inputs, Segment
 
 # About 100 MB of history. Past it, a function starts afresh.
@@ -73,6 +73,7 @@ class Replay:
 
     def __init__(self) -> None:
         self.start, self.events, self.budget = Event(), 0, Budget()
+        self.pullbacks: dict[Hashable, backward.Pullback | None] = {}
         self.lock = threading.RLock()
 
     def session(self, arguments: Iterable[Value] = ()) -> Session:
@@ -89,7 +90,7 @@ class Session(Interpreter):
 
     def __init__(self, replay: Replay, arguments: Iterable[Value]) -> None:
         if replay.events > _MOST_EVENTS:
-            replay.start, replay.events = Event(), 0
+            replay.start, replay.events, replay.pullbacks = Event(), 0, {}
         self.replay = replay
         self.passing = {id(stored(value)) for value in arguments}
         self._restart()
@@ -116,10 +117,10 @@ class Session(Interpreter):
             if kind is Pending and arg.interpreter is self:
                 key.append(arg.index)
                 continue
-            if kind is Tracked and arg.node is _NO_RECORDERS:
+            if kind is not _ndarray:
+                if kind is not Tracked or arg.node is not _NO_RECORDERS:
+                    return self._route(prim, args)
                 arg = arg.value
-            elif kind is not _ndarray:
-                return super().dispatch(prim, args)
             number = self._numbers.get(id(arg))
             if number is None:
                 number = arg.shape, arg.dtype  # type: ignore[assignment]
@@ -133,12 +134,43 @@ class Session(Interpreter):
             self._numbers[id(arg)] = ~len(self.inputs)
             self.inputs.append(arg)
         results = self.results
+        first = len(results)
         for spec in event.specs:
             out = _allocate(Pending)
             out.interpreter, out.index = self, len(results)
             out.shape, out.dtype = spec
             results.append(out)
-        return out if event.spec else tuple(results[len(results) - len(event.specs) :])
+        return tuple(results[first:]) if event.spec is None else out
+
+    def _route(self, prim: Primitive[Any], args: Sequence[Any]) -> Any:
+        for arg in args:
+            if type(arg) is not _ndarray and getattr(arg, "interpreter", None) not in (self, _LOWEST_TAPE):
+                return super().dispatch(prim, args)
+        return _LOWEST_TAPE.process(prim, args)
+
+    def pull_back(
+        self,
+        recorder: tape.Recorder,
+        outputs: Sequence[Value],
+        cotangents: Sequence[Value],
+        sources: Sequence[Tracked],
+    ) -> list[Value | None] | None:
+        """The gradients of `sources` in one event, or None if the rules have to run one by one."""
+        described = backward.describe(recorder, outputs, cotangents, sources)
+        if described is None:
+            return None
+        form, operands = described
+        try:
+            pullback = self.replay.pullbacks[form]
+        except KeyError:
+            pullback = self.replay.pullbacks[form] = backward.traced(recorder, outputs, sources, operands)
+            self.replay.events += len(operands)
+        if pullback is None:
+            return None
+        grads: list[Value | None] = [None] * len(sources)
+        for index, grad in zip(pullback.reached, self.dispatch(pullback.prim, operands), strict=True):
+            grads[index] = grad
+        return grads
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         for arg in args:
@@ -151,7 +183,7 @@ class Session(Interpreter):
 
     def can_defer(self, prim: Primitive[Any]) -> bool:
         """Whether `prim` may run later. Effects may not: another process may be waiting for one."""
-        return not isinstance(prim, Effect | CustomDerivative)
+        return not prim.has_effects and not isinstance(prim, CustomDerivative)
 
     def _extend(self, prim: Primitive[Any], args: Sequence[Value], key: Sequence[Any]) -> Event | None:
         if not self.can_defer(prim):
@@ -159,7 +191,7 @@ class Session(Interpreter):
         try:
             with no_transforms():
                 specs = map(spec_of, args)
-                spec = prim.infer(*specs) if isinstance(prim, Effect) else infer(prim, *specs)
+                spec = prim.infer(*specs) if prim.has_effects or isinstance(prim, Inlined) else infer(prim, *specs)
         except TransformError:  # The shape of its result depends on numbers.
             return None
         fresh = itertools.count(len(self.inputs))
@@ -215,8 +247,7 @@ def _salvage(
     path: Sequence[Event], results: Sequence[Pending], in_use: bytes, inputs: Inputs, replaces: dict[int, int]
 ) -> None:
     """After a failure, leave state as it was before the segment, and compute what else can be."""
-    nodes, applications = as_nodes(path, list(map(Node.constant, inputs)))
-    effects = {node for node in applications if isinstance(node.op, Effect)}
+    nodes, effects = as_nodes(path, list(map(Node.constant, inputs)))
     sound = True
     for pending in list(itertools.compress(results, in_use)):
         if pending.index in replaces:
@@ -224,7 +255,7 @@ def _salvage(
             continue
         graph = Graph((), (nodes[pending.index],))
         pending.interpreter = _Failed()
-        if sound and effects.isdisjoint(graph.nodes()):
+        if sound and set(effects).isdisjoint(graph.nodes()):
             try:
                 pending.become(evaluate(graph, ())[0])
             except Exception:

@@ -7,14 +7,30 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ...core.primitive import Primitive
-from ...core.values import Spec
-from ...graph.ir import Node, Result
+from ...core.primitive import Composite, Primitive
+from ...core.values import Spec, Value
+from ...graph.evaluate import evaluate
+from ...graph.ir import Graph, Node, Result
 
 if TYPE_CHECKING:
     from .segment import Segment
+
+
+@dataclass(frozen=True)
+class Inlined(Composite[tuple[Value, ...]]):
+    """Many primitives as one event. They take its place when the path becomes a graph."""
+
+    multiple_results = True
+    graph: Graph
+
+    def infer(self, *args: Spec) -> tuple[Spec, ...]:
+        return tuple(node.spec for node in self.graph.outputs)
+
+    def decompose(self, *args: Value) -> tuple[Value, ...]:
+        return evaluate(self.graph, args)
 
 
 class Event:
@@ -27,7 +43,8 @@ class Event:
     ) -> None:
         self.prim, self.operands = prim, operands
         self.spec: Spec | None = spec if isinstance(spec, Spec) else None
-        self.specs: tuple[Spec, ...] = (spec,) if isinstance(spec, Spec) else spec
+        # Plain tuples, which unpack faster.
+        self.specs: list[Any] = [tuple(part) for part in ((spec,) if self.spec else spec)]
         # By the primitive's id and, for each operand, its number, or its spec if it is a new input.
         self.following: dict[Hashable, Event] = {}
         # The paths that ended here, by the results that were still in use.
@@ -41,16 +58,25 @@ def infer(prim: Primitive[Any], *specs: Spec) -> Any:
 
 
 def as_nodes(path: Sequence[Event], inputs: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """The node of each result along `path`, and that of each application."""
+    """The node of each result along `path`, and those of the applications that have effects."""
     results: list[Node] = []
-    applications: list[Node] = []
+    effects: list[Node] = []
     for event in path:
-        if event.prim is None:
-            continue
         args = tuple(results[number] if number >= 0 else inputs[~number] for number in event.operands)
-        applications.append(node := Node(event.prim, args, event.spec or event.specs))
-        if event.spec is None:
-            results += [Node(Result(index), (node,), spec) for index, spec in enumerate(event.specs)]
-        else:
-            results.append(node)
-    return results, applications
+        if isinstance(event.prim, Inlined):
+            results += _inline(event.prim.graph, args)
+        elif event.prim is not None:
+            specs = tuple(Spec(*spec) for spec in event.specs)
+            node = Node(event.prim, args, event.spec or specs)
+            results += [node] if event.spec else [Node(Result(i), (node,), x) for i, x in enumerate(specs)]
+            if event.prim.has_effects:
+                effects.append(node)
+    return results, effects
+
+
+def _inline(graph: Graph, args: Sequence[Node]) -> list[Node]:
+    copies = dict(zip(graph.inputs, args, strict=True))
+    for node in graph.nodes():
+        if node not in copies:
+            copies[node] = Node(node.op, tuple(map(copies.__getitem__, node.args)), node.spec)
+    return [copies[node] for node in graph.outputs]

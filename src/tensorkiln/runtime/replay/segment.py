@@ -13,11 +13,10 @@ from ...core import dtypes
 from ...core.values import Array, Handle, Spec, Value, owns_buffer, spec_of
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Input, Node
-from ...prims.effects import Effect
 from ...prims.steps import Step
 from ..compile import Executable
 from ..staged import StagedExecutable
-from .history import Event, as_nodes
+from .history import Event, Inlined, as_nodes
 
 # A segment takes its inputs out of this list while it runs, so that it can own their buffers.
 Inputs: TypeAlias = list[Any]
@@ -65,15 +64,16 @@ class Segment:
         # From a result to the input that it takes the place of.
         self.replaces = self._pair(stepped | unshared)
         self._varying.update(self.replaces.values())
-        self._has_effects = any(isinstance(event.prim, Effect) for event in path)
+        self._has_effects = any(event.prim is not None and event.prim.has_effects for event in path)
 
     def _pair(self, spent: set[int]) -> dict[int, int]:
-        """Match results with inputs that nobody needs afterwards, as `x` with `x - step`; the nearest first."""
+        """Match results with inputs that nobody needs afterwards, as `x - step` with `x`; nearest first."""
         origins: list[tuple[int, int] | None] = []
         specs: list[Spec] = []
         for event in self.path:
             for position, spec in enumerate(event.specs):
                 operands = event.operands if event.spec else event.operands[position : position + 1]
+                operands = () if isinstance(event.prim, Inlined) else operands
                 alike = [n for n in operands if spec == (specs[n] if n >= 0 else self.specs[~n])]
                 origin = None if not alike else origins[alike[0]] if alike[0] >= 0 else (0, ~alike[0])
                 origins.append(origin and (origin[0] + 1, origin[1]))
@@ -121,12 +121,11 @@ class Segment:
         others = sorted(self._varying.difference(updated))
         nodes = {index: Node(Input(at), (), self.specs[index]) for at, index in enumerate(updated + others)}
         constants = {index: array for index, array in enumerate(inputs) if index not in nodes}
-        results, applications = as_nodes(
+        results, effects = as_nodes(
             self.path, [nodes.get(index) or Node.constant(array) for index, array in enumerate(inputs)]
         )
         order = [*self.replaces, *[number for number in self.live if number not in self.replaces]]
         graph = Graph(tuple(nodes.values()), tuple(results[number] for number in order))
-        effects = [node for node in applications if isinstance(node.op, Effect)]
         executable = (
             StagedExecutable(graph, len(updated), effects) if effects else Executable(graph, len(updated))
         )
