@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorkiln.core import host_state
 from tensorkiln.core.errors import ArgumentError, DTypeError, ShapeError
-from tensorkiln.optim.updates import hyper_parameters, update
+from tensorkiln.optim.updates import hyper_parameters, update_group
 from tensorkiln.prims.steps import Step
 
 from ..module.init import zeros_
@@ -104,6 +104,7 @@ class Optimizer(metaclass=ABCMeta):
         """Apply `step` to the states `names`. Its hyper-parameters are lr, weight decay and `settings`."""
         rate = host_state.fetch(lambda: hyper_parameters(group["lr"]))
         operands = [*rate, *hyper_parameters(group["weight_decay"], *settings)]
+        members, grads = [], []
         for param in group["params"]:
             if (grad := param.grad) is None:
                 continue
@@ -112,7 +113,9 @@ class Optimizer(metaclass=ABCMeta):
                 if param not in self._state:  # It joined the group later, or momentum was turned on.
                     self._create_state(group)
                 targets += map(self._state[param].__getitem__, names)
-            update(step, targets, grad.value, operands)
+            members.append(targets)
+            grads.append(grad.value)
+        update_group(step, members, grads, operands)
 
     def step(self) -> Self:
         """Update every parameter that has a gradient."""

@@ -6,12 +6,12 @@ from typing import SupportsFloat
 import numpy as np
 
 from ..core import dtypes
-from ..core.interpreter import no_transforms
+from ..core.interpreter import no_transforms, stack
 from ..core.primitive import overwrite
 from ..core.values import Handle, Value, scalar
 from ..prims.pointwise import cast
 from ..prims.shape import Arrange, reshape
-from ..prims.steps import Step
+from ..prims.steps import GroupStep, Step
 from ..transforms.storage import holder_of
 
 
@@ -28,9 +28,28 @@ def hyper_parameters(*settings: SupportsFloat | Handle) -> list[Value]:
 def update(step: Step, targets: Sequence[Handle], grad: Value, settings: Sequence[Value]) -> None:
     """Advance `targets`, which are a parameter and then its state."""
     if len(grad.shape) > 2:
-        for state in targets[1:]:
-            _store_like(holder_of(state), holder_of(targets[0]).value)
+        _follow_layout(targets)
     overwrite(step, targets, grad, *settings)
+
+
+def update_group(
+    step: Step, members: Sequence[Sequence[Handle]], grads: Sequence[Value], settings: Sequence[Value]
+) -> None:
+    """`update` for each member. A replay, which pays by the primitive, sees only one."""
+    handles = [handle for targets in members for handle in targets] if stack.get() else ()
+    if not handles or len(set(map(id, handles))) < len(handles):
+        for targets, grad in zip(members, grads, strict=True):
+            update(step, targets, grad, settings)
+        return
+    for targets, grad in zip(members, grads, strict=True):
+        if len(grad.shape) > 2:
+            _follow_layout(targets)
+    overwrite(GroupStep(step, len(members), len(members[0])), handles, *grads, *settings)
+
+
+def _follow_layout(targets: Sequence[Handle]) -> None:
+    for state in targets[1:]:
+        _store_like(holder_of(state), holder_of(targets[0]).value)
 
 
 def _store_like(state: Handle, parameter: Value) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import ShapeError, TensorkilnError
 from ..core.primitive import Derivatives, Kept, Out, Primitive
 from ..core.values import Array, Spec, Value, spec_of
-from .broadcast import broadcast_to
+from .broadcast import spread
 
 
 class CheckError(TensorkilnError):
@@ -57,6 +57,18 @@ class HostCall(Effect[tuple[Value, ...]]):
 
     def jvp(self, tangents: Derivatives, args: Sequence[Value], out: tuple[Value, ...]) -> Derivatives:
         return [None] * len(out)
+
+    def batch(self, size: int, *args: Value) -> tuple[Value, ...]:
+        def for_each(*stacks: Array) -> list[Array]:
+            outs = [np.empty(shape, dtype) for shape, dtype in stacked]
+            for index in range(size):
+                results = self.reference(*[stack[index % len(stack), ...] for stack in stacks])
+                for out, result in zip(outs, results, strict=True):
+                    out[index] = result
+            return outs
+
+        stacked = [Spec((size, *shape), dtype) for shape, dtype in self.results]
+        return host_call(self.label, for_each, args, stacked)
 
 
 def host_call(
@@ -110,4 +122,4 @@ class AssertEqual(Effect[Value]):
         return tangents[0]
 
     def batch(self, size: int, expected: Value, actual: Value) -> Value:
-        return self(*[broadcast_to(x, (size, *x.shape[1:])) for x in (expected, actual)])
+        return self(spread(size, expected), spread(size, actual))

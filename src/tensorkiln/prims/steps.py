@@ -5,7 +5,9 @@ operands so that a schedule needs no new plan. Results are the new parameter and
 `overwrite` can update them where they lie.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..core import dtypes
 from ..core.errors import ShapeError
@@ -62,6 +64,28 @@ class MomentumStep(Step):
         velocity = add(mul(velocity, momentum), grad)
         direction = add(grad, mul(momentum, velocity)) if self.nesterov else velocity
         return sub(parameter, mul(lr, direction)), velocity
+
+
+@dataclass(frozen=True)
+class GroupStep(Step):
+    """`step` for `count` parameters: each with its state (`width` values), then the gradients and the rest."""
+
+    step: Step
+    count: int
+    width: int
+
+    def _each(self, args: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        grads = self.count * self.width
+        for index in range(self.count):
+            targets = args[index * self.width : (index + 1) * self.width]
+            yield *targets, args[grads + index], *args[grads + self.count :]
+
+    def infer(self, *args: Spec) -> tuple[Spec, ...]:  # type: ignore[override]
+        results = {specs: self.step.infer(*specs) for specs in set(self._each(args))}
+        return tuple(result for specs in self._each(args) for result in results[specs])
+
+    def decompose(self, *args: Value) -> tuple[Value, ...]:
+        return tuple(result for operands in self._each(args) for result in self.step(*operands))
 
 
 def _moving_average(average: Value, new: Value, rate: Value) -> Value:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorkiln.prims.steps import AdamStep, MomentumStep, SgdStep
+from tensorkiln.prims.steps import AdamStep, GroupStep, MomentumStep, SgdStep
 
 from .table import WIDE, Arg, Row, positive
 
@@ -28,6 +28,13 @@ def adam(decoupled):
 
 def rows(s):
     yield Row(SgdStep(), s, s, RATE, RATE, formula=lambda p, g, lr, decay: [p * (1 - lr * decay) - lr * g])
+    yield Row(
+        GroupStep(SgdStep(), 2, 1),
+        *[s, (2,)] * 2,
+        RATE,
+        RATE,
+        formula=lambda p, q, g, h, lr, decay: [x * (1 - lr * decay) - lr * y for x, y in ((p, g), (q, h))],
+    )
     for flag in False, True:
         yield Row(MomentumStep(flag), s, s, s, *[RATE] * 3, formula=momentum(flag))
         yield Row(AdamStep(flag), s, s, positive(s), positive((), WIDE), s, *[RATE] * 5, formula=adam(flag))
