@@ -1,0 +1,45 @@
+"""Write the modules that name MXNet's operators as functions. Run it after adding an operator to the table."""
+
+from pathlib import Path
+
+from tensorkiln.mxnet_ops import namespace
+
+PACKAGE = Path(__file__).parent.parent / "src" / "mxnet"
+NDARRAY = "from .dispatch import ArrayFunction\nfrom .ndarray import NDArray", "NDArray"
+NUMPY = "from ..ndarray.dispatch import ArrayFunction\nfrom ..numpy import ndarray", "ndarray"
+# By file: the namespace of the table, and the imports and the class of the results.
+MODULES = {
+    "ndarray/op.py": ("op", NDARRAY),
+    "ndarray/_internal.py": ("_internal", NDARRAY),
+    "ndarray/linalg.py": ("linalg", NDARRAY),
+    "ndarray/image.py": ("image", NDARRAY),
+    "ndarray/gen_contrib.py": ("contrib", NDARRAY),
+    "ndarray/gen_sparse.py": ("sparse", NDARRAY),
+}
+
+
+def source(space: str, imports: str, cls: str) -> str:
+    prefix = "" if space in ("op", "_internal") else f"_{space}_"
+    names = sorted(namespace(space))
+    lines = [f'{name} = ArrayFunction("{prefix}{name}", {cls})' for name in names]
+    header = (
+        '"""Operators as functions of arrays. Written by scripts/write_mxnet_functions.py: do not edit."""'
+    )
+    rules = "# ruff: noqa: N816, RUF022, RUF100\n# fmt: off"
+    listing, width = ["__all__ = [", "   "], 110
+    for name in names:
+        if len(listing[-1]) + len(name) + 4 > width:
+            listing.append("   ")
+        listing[-1] += f' "{name}",'
+    return "\n".join([header, "", rules, imports, "", *listing, "]", "", *lines, ""])
+
+
+def sources() -> dict[Path, str]:
+    return {
+        PACKAGE / name: source(space, *kind) for name, (space, kind) in MODULES.items() if namespace(space)
+    }
+
+
+if __name__ == "__main__":
+    for path, text in sources().items():
+        path.write_text(text)

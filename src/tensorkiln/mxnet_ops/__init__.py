@@ -1,0 +1,27 @@
+"""MXNet's operators, each defined once on the engine's values. `table` says how to read a definition."""
+
+from . import (  # noqa: F401
+    arithmetic,
+    creation,
+    layers,
+    losses,
+    normalization,
+    rearranging,
+    reductions,
+    selection,
+)
+from .attributes import as_text
+from .table import OPERATORS, REQUIRED, Attributes, KeyedStream, Operator, Results, Run, lookup, namespace
+
+__all__ = [
+    "OPERATORS",
+    "REQUIRED",
+    "Attributes",
+    "KeyedStream",
+    "Operator",
+    "Results",
+    "Run",
+    "as_text",
+    "lookup",
+    "namespace",
+]
