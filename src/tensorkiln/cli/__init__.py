@@ -13,6 +13,7 @@ from .. import __version__
 
 COMMANDS: dict[str, str] = {
     # Name of the command and its module: the line that `--help` shows.
+    "doctor": "report the CPU target, threads and cache, and clashes with other packages",
 }
 
 
