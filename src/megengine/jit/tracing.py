@@ -8,6 +8,8 @@ from typing import Any
 from tensorkiln.core.errors import ArgumentError, DTypeError
 from tensorkiln.core.interpreter import stack
 from tensorkiln.core.values import Value, concrete
+from tensorkiln.runtime.profile import Profile
+from tensorkiln.runtime.profiler import TimedExecutable
 from tensorkiln.runtime.replay.checked import Replay, current_session, suspended
 from tensorkiln.runtime.replay.handles import rolled_back
 from tensorkiln.transforms.tape import settled
@@ -17,6 +19,7 @@ from ..tensor import Tensor, wrap
 from .dtr_config import DTRConfig
 from .graph_opt_config import GraphOptimizationConfig
 from .nesting import mapped, tensors_in
+from .profiling import as_graph_profile
 from .sublinear_memory_config import SublinearMemoryConfig
 from .without_host import DECLINED, Recordings
 
@@ -66,14 +69,17 @@ class trace:  # noqa: N801
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__ = function
         self._can_dump = capture_as_const or record_only
-        self._profiling = profiling
-        self._profile: Any = None
-        self._replay = Replay()
+        self._profile = Profile() if profiling else None
+        self._replay = (
+            Replay(functools.partial(TimedExecutable, self._profile)) if self._profile else Replay()
+        )
         self._recordings = Recordings(function, self._replay) if without_host else None
         self._example: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._output_names: list[str] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._profile is not None:
+            self._profile.clear()
         result = self._call(args, kwargs)
         if self._can_dump:
             self._example = args, kwargs
@@ -94,6 +100,12 @@ class trace:  # noqa: N801
         for tensor in tensors_in(result):
             tensor.value = settled(tensor.value)
         return result
+
+    def get_profile(self) -> dict[str, Any]:
+        """The time and the work of each compiled kernel in the last call."""
+        if self._profile is None:
+            raise ArgumentError("trace.get_profile: the function must be traced with profiling=True")
+        return as_graph_profile(self._profile)
 
     def _last_arguments(self, op: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if not self._can_dump:

@@ -14,6 +14,7 @@ from .. import __version__
 COMMANDS: dict[str, str] = {
     # Name of the command and its module: the line that `--help` shows.
     "doctor": "report the CPU target, threads and cache, and clashes with other packages",
+    "compile": "turn a model into an object file, a C header and a weights file",
 }
 
 

@@ -68,7 +68,7 @@ class MomentumStep(Step):
 
 @dataclass(frozen=True)
 class GroupStep(Step):
-    """`step` for `count` parameters: each with its state (`width` values), then the gradients and the rest."""
+    """`step` for `count` parameters: each with its state (`width` values), the gradients, and the rest."""
 
     step: Step
     count: int

@@ -1,12 +1,14 @@
 """Graphs that call back into Python, as compiled stages with one effect after each."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from ..core.primitive import Primitive
 from ..core.values import Handle, Value
 from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
 from .compile import Executable
+
+Compiler: TypeAlias = Callable[[Graph, int], Executable]
 
 
 class _Stage(NamedTuple):
@@ -22,7 +24,9 @@ class StagedExecutable:
     `effects` gives that order, and may hold nodes that no output needs. State changes only after the last.
     """
 
-    def __init__(self, graph: Graph, updated: int = 0, effects: Sequence[Node] = ()) -> None:
+    def __init__(
+        self, graph: Graph, updated: int = 0, effects: Sequence[Node] = (), compiler: Compiler = Executable
+    ) -> None:
         self.graph, self.updated = graph, updated
         nodes = in_order([*effects, *graph.outputs])
         self._results: dict[Node, list[Node]] = {}
@@ -32,7 +36,7 @@ class StagedExecutable:
         effects = [node for node in nodes if isinstance(node.op, Primitive) and node.op.has_effects]
         bodies = self._partition(effects)
         self._last_reads = _reads(bodies[-1], graph.outputs, graph.inputs[:updated])
-        self._last = Executable(_subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
+        self._last = compiler(_subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
         self._stages: list[_Stage] = []
         # For each stage, the values that nothing after it reads.
         self._spent: list[list[Node]] = []
@@ -43,7 +47,7 @@ class StagedExecutable:
             needed.update(effect.args)
             writes = tuple(node for node in body if node in needed)
             needed.update(reads)
-            executable = Executable(_subgraph(body, reads, writes)) if writes else None
+            executable = compiler(_subgraph(body, reads, writes), 0) if writes else None
             self._stages.insert(0, _Stage(executable, reads, writes, effect))
 
     def _partition(self, effects: Sequence[Node]) -> list[list[Node]]:

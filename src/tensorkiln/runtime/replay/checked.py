@@ -25,6 +25,8 @@ from ...graph.ir import Graph, Node
 from ...transforms import tape
 from ...transforms.custom import CustomDerivative
 from ...transforms.tape import Tracked
+from ..compile import Executable
+from ..staged import Compiler
 from . import backward
 from .history import Event, Inlined, as_nodes, infer
 from .segment import Budget, Inputs, Segment
@@ -71,8 +73,8 @@ _is_shared = next(map(sys.getrefcount, [object()])).__lt__
 class Replay:
     """What is remembered of one function from call to call."""
 
-    def __init__(self) -> None:
-        self.start, self.events, self.budget = Event(), 0, Budget()
+    def __init__(self, compiler: Compiler = Executable) -> None:
+        self.start, self.events, self.budget = Event(), 0, Budget(compiler)
         self.pullbacks: dict[Hashable, backward.Pullback | None] = {}
         self.lock = threading.RLock()
 
@@ -191,7 +193,11 @@ class Session(Interpreter):
         try:
             with no_transforms():
                 specs = map(spec_of, args)
-                spec = prim.infer(*specs) if prim.has_effects or isinstance(prim, Inlined) else infer(prim, *specs)
+                spec = (
+                    prim.infer(*specs)
+                    if prim.has_effects or isinstance(prim, Inlined)
+                    else infer(prim, *specs)
+                )
         except TransformError:  # The shape of its result depends on numbers.
             return None
         fresh = itertools.count(len(self.inputs))

@@ -15,7 +15,7 @@ from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Input, Node
 from ...prims.steps import Step
 from ..compile import Executable
-from ..staged import StagedExecutable
+from ..staged import Compiler, StagedExecutable
 from .history import Event, Inlined, as_nodes
 
 # A segment takes its inputs out of this list while it runs, so that it can own their buffers.
@@ -32,8 +32,8 @@ class Budget:
     so that ever-changing shapes end up on the eager kernels.
     """
 
-    def __init__(self, capacity: int = 32, at_once: int = 8) -> None:
-        self.capacity, self.at_once = capacity, at_once
+    def __init__(self, compiler: Compiler, capacity: int = 32, at_once: int = 8) -> None:
+        self.compiler, self.capacity, self.at_once = compiler, capacity, at_once
         self.compilations = self.evictions = 0
         self.compiled: collections.OrderedDict[Segment, None] = collections.OrderedDict()
 
@@ -126,9 +126,8 @@ class Segment:
         )
         order = [*self.replaces, *[number for number in self.live if number not in self.replaces]]
         graph = Graph(tuple(nodes.values()), tuple(results[number] for number in order))
-        executable = (
-            StagedExecutable(graph, len(updated), effects) if effects else Executable(graph, len(updated))
-        )
+        compiler, count = self.budget.compiler, len(updated)
+        executable = StagedExecutable(graph, count, effects, compiler) if effects else compiler(graph, count)
         places = {number: place for place, number in enumerate(order)}
         return _Compiled(executable, updated, others, constants, [places[number] for number in self.live])
 
