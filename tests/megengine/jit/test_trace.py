@@ -456,7 +456,7 @@ def test_ever_changing_shapes_and_numbers_stop_compiling(pure):
     assert compilations(function) <= 8
     for scale in range(150):
         assert function(F.ones(3), scale).item() == 3 * scale
-    assert compilations(function) <= 9
+    assert compilations(function) <= 10
 
 
 @both

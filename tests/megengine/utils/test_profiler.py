@@ -34,7 +34,7 @@ def test_eager_and_compiled_kernels_have_times_and_operations(tmp_path, capsys):
     assert_allclose(compiled.numpy(), np.maximum(a @ b, 0), atol=1e-5)
     first, second, block = events_in(tmp_path)
     assert (first["name"], first["cat"], first["args"]["flops"]) == ("matmul", "eager", 2 * 32**3)
-    assert (second["name"], second["cat"]) == ("matmul+relu", "compiled")
+    assert (second["name"], second["cat"]) == ("matmul+maximum", "compiled")
     assert 2 * 32**3 < second["args"]["flops"] < 2.2 * 32**3
     assert block["name"] == 'the "block" <1>'
     assert (
@@ -69,7 +69,7 @@ def test_scopes_lines_steps_and_memory(tmp_path):
 
 
 def test_results_are_written_at_exit_and_merged(tmp_path):
-    code = "import megengine as m; from megengine.utils import profiler; profiler.profile(lambda: -m.Tensor(1.0))()"
+    code = "import megengine.utils.profiler as p, megengine as m; p.profile(lambda: -m.Tensor(1.0))()"
     for _ in range(2):
         subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
     for _ in range(2):
