@@ -49,6 +49,12 @@ def wrap(value: Value) -> Tensor:
     return out
 
 
+def _repeats_into(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` has fewer axes than `target`, and broadcasts to it."""
+    pairs = zip(shape[::-1], target[::-1], strict=False)
+    return len(shape) < len(target) and all(length in (1, wanted) for length, wanted in pairs)
+
+
 def _in_place(prim: Formula) -> _Method:
     def method(self: Tensor, value: Any) -> Tensor:
         x, y = promote(self, value, accepts=prim.accepts)
@@ -292,8 +298,9 @@ class Tensor(Handle):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         source = value if isinstance(value, Tensor) else Handle(as_value(value, self.value.dtype))
-        if index is ... and source.value.shape == self.value.shape:
-            self.value = cast(source.value, self.value.dtype)
+        # As in MegEngine, `x[...] = y` takes on the shape and dtype of `y`, unless `y` is meant to repeat.
+        if index is ... and not _repeats_into(source.value.shape, self.value.shape):
+            self.value = source.value
         else:
             indexing.assign(self, as_index(index), source)
 

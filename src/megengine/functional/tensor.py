@@ -221,9 +221,9 @@ def concat(inps: Iterable[Tensor], axis: int = 0, device: Any = None) -> Tensor:
 
 
 def stack(inps: Iterable[Tensor], axis: int = 0, device: Any = None) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis. Among several, a scalar counts as a vector of one."""
     parts, axis = promote(*inps), as_int(axis)
-    if axis in (1, -2):  # MegEngine lets scalars stand for vectors of one element.
+    if len(parts) > 1:
         parts = [part if part.shape else reshape_value(part, (1,)) for part in parts]
     return _on(device, rearrange.stack(parts, axis))
 

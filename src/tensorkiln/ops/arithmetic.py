@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..core.dtypes import FLOATS, NUMBERS, float64, int64
+from ..core.dtypes import FLOATS, NUMBERS, int64
 from ..core.primitive import Composite
 from ..core.values import Value, scalar
 from ..prims.activations import sigmoid
@@ -13,7 +13,6 @@ from ..prims.elementwise import (
     bitwise_or,
     div,
     equal,
-    erf,
     exp,
     less,
     log1p,
@@ -23,13 +22,11 @@ from ..prims.elementwise import (
     neg,
     power,
     shift_right,
-    sign,
     sqrt,
     sub,
     where,
 )
 from ..prims.pointwise import cast, fused, widen
-from ..prims.shape import stop_gradient
 
 
 @fused(lambda g, x: mul(g, add(x, x)), accepts=NUMBERS)
@@ -97,19 +94,6 @@ class ScaleAndAdd(Composite[Value]):
 def fast_tanh(x: Value) -> Value:
     """A rational approximation, good for magnitudes below 3."""
     return div(mul(x, add(27, mul(x, x))), add(27, mul(9, mul(x, x))))
-
-
-def inverse_erf(y: Value) -> Value:
-    """Winitzki's approximation, refined by Newton's method in float64."""
-    wide, shape_constant = cast(y, float64), 0.147
-    log_gap = log1p(neg(mul(wide, wide)))
-    middle = add(mul(log_gap, 0.5), 2 / (math.pi * shape_constant))
-    guess = sqrt(maximum(sub(sqrt(sub(mul(middle, middle), div(log_gap, shape_constant))), middle), 0))
-    x = stop_gradient(mul(sign(wide), guess))
-    for _ in range(4):
-        step = mul(sub(erf(x), wide), mul(exp(mul(x, x)), math.sqrt(math.pi) / 2))
-        x = where(is_infinite(x), x, sub(x, step))
-    return cast(x, y.dtype)
 
 
 def rounded_high_product(x: Value, y: Value) -> Value:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tensorkiln.core import dtypes
+from tensorkiln.ops import regions, sampling
+from tensorkiln.ops.color import ConvertColor
 from tensorkiln.prims.boxes import BoxArgMax, Suppress
 from tensorkiln.prims.weighted import WeightedScatter, gather_dot, weighted_gather
 
@@ -40,6 +42,27 @@ def first_largest(images, boxes):
 # The second box overlaps the first by 2/3, and the third overlaps only the second by more than a half.
 CHAIN = np.float32([[0, 0, 10, 1], [2, 0, 12, 1], [4, 0, 14, 1], [20, 20, 21, 21], [20, 20, 21, 21]])
 FLOAT32 = {dtypes.float32}
+COORDINATES = Arg((2, 1, 19), -3, 9)
+WIDE_FLOATS = {dtypes.float32, dtypes.float64}
+
+
+def taps(method):
+    offsets = np.array(sampling.TAPS[method])[:, None]
+    return Arg(offsets.shape, varies=False, derive=lambda _: offsets)
+
+
+def tent(x, tap):
+    return 1 - np.abs(x % 1 - tap)
+
+
+def lanczos(x, tap):
+    return np.sinc(x % 1 - tap) * np.sinc((x % 1 - tap) / 4) / 4
+
+
+def corner_numbers(y, x):
+    rows, columns = (np.clip(np.floor(at) + [[0], [1]], 0, last) for at, last in ((y, 4), (x, 5)))
+    return (rows[:, :, None] * 6 + columns[:, None]).reshape(2, 4, 19)
+
 
 ROWS = [
     *weighted_rows(2, 7, 3, 4, 5),
@@ -61,4 +84,22 @@ ROWS = [
         Arg((2, 37, 4), derive=lambda: np.random.default_rng(0).random((2, 37, 4)) + np.array([0, 0, 1, 1])),
     ),
     Row(Suppress(0.1, 30), (0, 4)),
+    Row(sampling._linear_weight, COORDINATES, taps("linear"), formula=tent),
+    Row(sampling._cubic_weight, COORDINATES, taps("cubic")),
+    Row(sampling._lanczos_lobe, COORDINATES, taps("lanczos4"), formula=lanczos),
+    Row(sampling._moved_to, (2, 9), (2, 9), formula=lambda _, target: target, differentiable=False),
+    Row(
+        sampling._TapIndex((5, 6), "linear", "replicate"),
+        *(COORDINATES, COORDINATES),
+        dtypes=WIDE_FLOATS,
+        formula=corner_numbers,
+    ),
+    Row(
+        regions._AlignTaps((5, 6), (2, 3), (2, 1), 0.5, 0.5, True),
+        *(index((3, 1, 1), 2), Arg((3, 4), 0, 12)),
+        dtypes=WIDE_FLOATS,
+    ),
+    Row(regions._Bins((5, 6), (2, 2), 0.5), Arg((3, 4), 0, 12), dtypes=WIDE_FLOATS),
+    Row(ConvertColor("RGB2BGR"), (2, 3, 5, 3), formula=lambda x: x[..., ::-1]),
+    Row(ConvertColor("RGB2GRAY"), (2, 3, 5, 3), dtypes=dtypes.FLOATS | {dtypes.uint8}),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln.core import dtypes
-from tensorkiln.core.errors import BoundsError, DTypeError
+from tensorkiln.core.errors import BoundsError, DTypeError, ShapeError
 from tensorkiln.core.values import Handle, concrete
 from tensorkiln.ops.host import from_host
 from tensorkiln.ops.reductions import Axes
@@ -16,7 +16,11 @@ def as_number(number: Any) -> Any:
     """A Python number, given one, or an array or tensor with one element."""
     if isinstance(number, Handle):
         number = concrete(number.value)
-    return number.item() if isinstance(number, np.ndarray | np.generic) else number
+    if not isinstance(number, np.ndarray | np.generic):
+        return number
+    if number.size != 1:
+        raise ShapeError(f"expected one number, not an array of shape {number.shape}")
+    return number.item()
 
 
 def as_int(number: Any) -> int:

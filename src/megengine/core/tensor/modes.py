@@ -8,7 +8,7 @@ from tensorkiln.core.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, DType
 from tensorkiln.core.errors import ArgumentError
 from tensorkiln.core.shapes import broadcast_shapes, common_dtype
 from tensorkiln.core.values import Handle, Value, spec_of
-from tensorkiln.ops import arithmetic
+from tensorkiln.ops import arithmetic, special
 from tensorkiln.prims import activations as act
 from tensorkiln.prims import elementwise as ew
 from tensorkiln.prims.broadcast import broadcast_to, or_zeros
@@ -59,7 +59,7 @@ def _fast_tanh_slope(x: Value, g: Value) -> Value:
 
 
 def _inverse_erfc(x: Value) -> Value:
-    return cast(arithmetic.inverse_erf(ew.sub(1, cast(x, dtypes.float64))), x.dtype)
+    return cast(special.inverse_erf(ew.sub(1, cast(x, dtypes.float64))), x.dtype)
 
 
 _UNARY: dict[str, Formula] = {
@@ -131,7 +131,7 @@ MODES = {
     "ISINF": _test(1, arithmetic.is_infinite),
     "ISNAN": _test(1, lambda x: ew.not_equal(x, x)),
     "ERFC": Mode(1, lambda x: ew.sub(1, ew.erf(x))),
-    "ERFINV": Mode(1, arithmetic.inverse_erf),
+    "ERFINV": Mode(1, special.inverse_erf),
     "ERFCINV": Mode(1, _inverse_erfc),
     "FAST_TANH_GRAD": Mode(2, _fast_tanh_slope),
     "MOD": Mode(2, lambda x, y: operations.remainder(Handle(x), Handle(y)), NUMBERS),

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import DType
-from tensorkiln.core.errors import DTypeError
+from tensorkiln.core.errors import DTypeError, ShapeError
 from tensorkiln.core.values import Handle, Value, scalar
 from tensorkiln.ops.host import from_host
 from tensorkiln.prims.pointwise import cast
@@ -33,7 +33,10 @@ def as_value(data: Any, dtype: DTypeLike | None = None) -> Value:
         return data.value if dtype is None else cast(data.value, as_dtype(dtype))
     if data is None:
         raise DTypeError("expected a tensor, an array or a number, not None")
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ShapeError(f"cannot make a tensor from this {type(data).__name__}: {error}") from None
     if array.dtype.kind in "OSUc" and (dtype is None or array.dtype.kind == "c"):
         raise DTypeError(f"cannot make a tensor from a {type(data).__name__} of dtype {array.dtype}")
     return from_host(array, as_dtype(array.dtype if dtype is None else dtype))

@@ -91,7 +91,7 @@ RULES.update(
 
 @rule(ops.BatchNorm)
 def _batch_norm(op: ops.BatchNorm, x: Tensor, weight: Tensor, bias: Tensor, *running: Tensor) -> list[Tensor]:
-    """The new running statistics if any were given, the mean, the inverse deviation, a spare and the result."""
+    """Any new running statistics, the mean, the inverse deviation, a spare, and the result."""
     require(op, scale=(1,), bias=(0,))
     axes, updated = _STATISTICS_AXES[op.param_dim.name], list(map(F.copy, running))
     if op.fwd_mode == "TRAINING":
