@@ -25,6 +25,8 @@ class Term(NamedTuple):
     op: str
     dtype: str
     args: tuple[int, ...] = ()
+    # A last operand that is part of the code.
+    literal: int | None = None
 
 
 class Expression(NamedTuple):
@@ -55,12 +57,14 @@ class Expression(NamedTuple):
         """`known` together with `roots`, none of which may need a reduction that is not known."""
         values = dict(known)
         for index in self.needed(roots, known):
-            op, dtype, args = self.terms[index]
+            op, dtype, args, literal = self.terms[index]
             if op == "load":
                 values[index] = load(index)
                 continue
             lanes = max(values[arg].type.lanes for arg in args)
             operands = [values[arg].splat(lanes) for arg in args]
+            if literal is not None:
+                operands.append(operands[0].like(literal))
             result = convert(operands[0], computed_type(dtype)) if op == "cast" else RULES[op](*operands)
             values[index] = rounded(result, dtype)
         return values

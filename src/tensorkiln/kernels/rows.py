@@ -28,7 +28,7 @@ class RowPlan:
         # Whether a term changes along the row, and how many passes must come before it.
         self.varies: list[bool] = []
         self.stage: list[int] = []
-        for index, (op, _, args) in enumerate(expression.terms):
+        for index, (op, _, args, _) in enumerate(expression.terms):
             moves = (
                 modes[index] in (DENSE, STRIDED) if op == "load" else any(self.varies[arg] for arg in args)
             )
@@ -139,7 +139,7 @@ class Row:
                 stop = first + (count & -lanes)
                 with k.loop(start, stop, lanes) as position:
                     values = self._step(stage, position, lanes)
-                    for index, (op, _, args) in reductions.items():
+                    for index, (op, _, args, _) in reductions.items():
                         running[index].set(REDUCTIONS[op](running[index].get(), values[args[0]].splat(lanes)))
                 parts, start = {index: variable.get() for index, variable in running.items()}, stop
             for index, term in reductions.items():

@@ -1,10 +1,34 @@
 """The register tile of a matrix product, shared by every kernel that multiplies."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
+from ..native.builder import Variable
 from ..native.kernel import Kernel
-from ..native.types import F32
+from ..native.types import F32, I8
 from ..native.values import Ptr, Val
+
+_UNROLL = 4
+_LINE = 64
+
+
+class Lookahead:
+    """Fetches the weights that come next, spread evenly over the work on the present ones."""
+
+    def __init__(self, k: Kernel, start: Ptr, rows: Val, share: int = 1) -> None:
+        """Covers 1 / `share` of the bytes of the panels that `rows` rows are multiplied by."""
+        self.fetches = max(4 * k.target.panel // _LINE, 1)
+        strips = (rows + (k.target.tile_rows - 1)) // k.target.tile_rows
+        per_fetch = 4 * k.target.panel * _UNROLL // self.fetches
+        self.pace = ((strips * share + (per_fetch - 1)) // (strips * share)).min(_LINE)
+        self.cursor = Variable(start.cast(I8))
+
+    def advance(self) -> None:
+        at = self.cursor.get()
+        for _ in range(self.fetches):
+            at.prefetch(2)
+            at += self.pace
+        self.cursor.set(at)
 
 
 class Tile:
@@ -15,35 +39,66 @@ class Tile:
         zero = k.constant(0, F32.times(k.lanes))
         self.sums = [[k.variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
-    def multiply(self, left: Sequence[Ptr], left_step: Val | int, right: Ptr, depth: Val) -> None:
+    def multiply(
+        self, left: Sequence[Ptr], left_step: Val | int, right: Ptr, depth: Val, ahead: Lookahead | None = None
+    ) -> None:
         """Add `depth` outer products. `right` is a packed panel, and `left` has the start of each row."""
-        k = self.k
-        with k.loop(0, depth) as level:
-            line = right + level * k.target.panel
-            factors = [(line + vector * k.lanes).load(k.lanes) for vector in range(self.vectors)]
-            for start, sums in zip(left, self.sums, strict=True):
-                element = start[level * left_step].splat(k.lanes)
-                for factor, total in zip(factors, sums, strict=True):
-                    total.set(element.mul_add(factor, total.get()))
+        k, done = self.k, self.k.constant(0)
+        # Edge tiles do little of the work, and unrolling them would only cost compile time.
+        if self.vectors == k.target.tile_vectors and len(self.sums) > 2:
+            done = depth & -_UNROLL
+            with k.loop(0, done, _UNROLL) as level:
+                for step in range(_UNROLL):
+                    self._add_level(left, (level + step) * left_step, right + (level + step) * k.target.panel)
+                if ahead is not None:
+                    ahead.advance()
+        with k.loop(done, depth) as level:
+            self._add_level(left, level * left_step, right + level * k.target.panel)
 
-    def store(self, rows: Sequence[Ptr], accumulate: Val, last_lanes: Val | None = None) -> None:
-        """Write, or add to, `rows`. Rows may repeat, since all are read before any is written."""
+    def _add_level(self, left: Sequence[Ptr], offset: Val, line: Ptr) -> None:
         k = self.k
-        cells = [
-            (row + vector * k.lanes, total, vector == self.vectors - 1)
-            for row, sums in zip(rows, self.sums, strict=True)
-            for vector, total in enumerate(sums)
-        ]
+        factors = [(line + vector * k.lanes).load(k.lanes) for vector in range(self.vectors)]
+        for start, sums in zip(left, self.sums, strict=True):
+            element = start[offset].splat(k.lanes)
+            for factor, total in zip(factors, sums, strict=True):
+                total.set(element.mul_add(factor, total.get()))
 
-        def transfer(mask: Val | None) -> None:
+    def store(
+        self,
+        rows: Sequence[Ptr],
+        accumulate: Val,
+        last_lanes: Val | None = None,
+        finish: tuple[Val, Callable[[Val, int, int, Val | None], Val]] | None = None,
+    ) -> None:
+        """Write, or add to, `rows`. Rows may repeat, since all are read before any is written.
+
+        `finish` is a condition, under which sums pass through a function of (sum, row, column, mask).
+        """
+        k = self.k
+        for edge in edge_masks(k, last_lanes):
+            cells = [
+                (row, vector * k.lanes, total, edge if vector == self.vectors - 1 else None)
+                for row, sums in enumerate(self.sums)
+                for vector, total in enumerate(sums)
+            ]
             with k.when(accumulate):
-                for at, total, last in cells:
-                    total.set(total.get() + at.load(k.lanes, mask if last else None))
-            for at, total, last in cells:
-                at.store(total.get(), mask if last else None)
+                for row, column, total, mask in cells:
+                    total.set(total.get() + (rows[row] + column).load(k.lanes, mask))
+            for finishing in k.branches(finish[0]) if finish else [False]:
+                for row, column, total, mask in cells:
+                    value = finish[1](total.get(), row, column, mask) if finish and finishing else total.get()
+                    (rows[row] + column).store(value, mask)
 
-        for mask in edge_masks(k, last_lanes):
-            transfer(mask)
+
+@contextlib.contextmanager
+def strips(k: Kernel, start: Val | int, stop: Val) -> Iterator[tuple[Val, Val]]:
+    """Cut rows into strips of a tile's height: (top, count). Two rows alone would leave the multipliers idle."""
+    height, top = k.target.tile_rows, k.variable(start)
+    with k.while_(lambda: top.get() < stop):
+        first, left = top.get(), stop - top.get()
+        count = ((left > height) & (left <= 2 * (height - 2))).select(height - 2, left.min(height))
+        yield first, count
+        top.set(first + count)
 
 
 def edge_masks(k: Kernel, remaining: Val | None) -> Iterator[Val | None]:
@@ -83,15 +138,17 @@ def multiply_block(
     out_stride: Val,
     extents: tuple[Val, Val, Val],
     accumulate: Val,
+    ahead: Lookahead | None = None,
 ) -> None:
     """A product of (rows, columns, depth) within scratch memory, whose rows are padded to whole vectors."""
     (rows, columns, depth), (row_stride, level_stride) = extents, left_strides
-    with k.blocks(0, rows, k.target.tile_rows) as (top, count):
+    with strips(k, 0, rows) as (top, count):
         for height in tile_heights(k, count):
             # An odd count computes its last row twice.
             lines = [top + line if line < height - 1 else top + count - 1 for line in range(height)]
-            starts = [left + line * row_stride for line in lines]
+            starts = [(left + line * row_stride).opaque() for line in lines]
             for column, vectors in tile_widths(k, columns):
                 tile = Tile(k, height, vectors)
-                tile.multiply(starts, level_stride, right + column // k.target.panel * panel_stride, depth)
+                panel = right + column // k.target.panel * panel_stride
+                tile.multiply(starts, level_stride, panel, depth, ahead)
                 tile.store([out + (line * out_stride + column) for line in lines], accumulate)

@@ -8,14 +8,15 @@ between which lie pairs (offset in the source, offset in the filter).
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ..native.kernel import Kernel, kernel
 from ..native.types import F32, I64
 from ..native.values import Ptr, Val
-from .epilogue import Epilogue, finish_channels
+from .epilogue import Epilogue, finish_channels, finished
 from .scalar_rules import maximum
 from .space import shares, vector_steps
+from .tiles import edge_masks
 
 # "route" adds up `source` wherever `peaks`, laid out alike, equals `original`, laid out as the target.
 Combine: TypeAlias = Literal["dot", "sum", "max", "route"]
@@ -63,6 +64,84 @@ def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
                     total.set(maximum(total.get(), value) if combine == "max" else total.get() + value)
             k.pointer("target")[pixel + channel] = total.get()
         finish_channels(k, epilogue, pixel, k.constant(0), channels)
+
+
+class Stencil(NamedTuple):
+    """What a run of adjacent outputs reads in one row of the source."""
+
+    outputs: int
+    # Positions in the row, counted from the first.
+    columns: tuple[int, ...]
+    # For each of those, the pairs (output, tap) that it contributes to.
+    uses: tuple[tuple[tuple[int, int], ...], ...]
+
+    @property
+    def table_row(self) -> int:
+        """Words per source row in the table of a run: addresses of the columns, and last the filter's offset."""
+        return len(self.columns) // 4 * 4 + 4
+
+
+@kernel
+def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue: Epilogue | None) -> None:
+    """Like `window` for narrow windows, where each pixel is loaded once for a run of outputs.
+
+    Run j starts at source column `first_column + j * advance`. Padding reads from `outside`.
+    """
+    (lines,) = shares(k, "lines")
+    width, channels = k.sizes("width channels")
+    table, in_registers = k.scratch("table", I64), epilogue is not None and epilogue.suits_registers
+    with _lines(k, lines) as (line, row, image):
+        start = k.variable(k.size("first_column"))
+        with k.blocks(0, width, shape.outputs) as (column, count):
+            end = _list_pixels(k, shape, table, row, image, start.get())
+            start.set(start.get() + k.size("advance"))
+            pixel = (line * width + column) * channels
+            with k.loop(0, channels, k.lanes) as channel:
+                for mask in edge_masks(k, channels - channel if ragged else None):
+                    totals = _combine_run(k, combine, shape, table, end, channel, mask)
+                    for index, total in enumerate(totals):
+                        with k.when(count > index):
+                            at = pixel + channels * index + channel
+                            done = finished(k, epilogue, total, at, channel, mask) if epilogue and in_registers else total
+                            (k.pointer("target") + at).store(done, mask)
+            if epilogue and not in_registers:
+                with k.loop(0, count) as output:
+                    finish_channels(k, epilogue, pixel + output * channels, k.constant(0), channels)
+
+
+def _list_pixels(k: Kernel, shape: Stencil, table: Ptr, row: Val, image: Val, start: Val) -> Val:
+    """Fill the table for one run, and return its length."""
+    columns = k.vector([*shape.columns, *[0] * (shape.table_row - len(shape.columns))], I64)
+    inside = (columns + start >= 0) & (columns + start < k.size("source_width"))
+    with k.at_entry():
+        steps = columns * (k.size("channels") * 4)
+    end, first = k.variable(0), k.pointer("source") + (image + start * k.size("channels"))
+    with _taps(k, k.pointer("row_taps", I64), row) as (row_source, row_filter):
+        table[end.get()] = inside.select(steps + (first + row_source).address, k.size("outside"))
+        end.set(end.get() + shape.table_row)
+        table[end.get() - 1] = row_filter
+    return end.get()
+
+
+def _combine_run(
+    k: Kernel, combine: Combine, shape: Stencil, table: Ptr, end: Val, channel: Val, mask: Val | None
+) -> list[Val]:
+    nothing = k.constant(-math.inf if combine == "max" else 0, F32.times(k.lanes))
+    totals = [k.variable(nothing) for _ in range(shape.outputs)]
+    with k.loop(0, end, shape.table_row) as entry:
+        weights: dict[int, Val] = {}
+        for index, uses in enumerate(shape.uses):
+            value = (table[entry + index].as_pointer(F32) + channel).load(k.lanes, mask)
+            for output, tap in uses:
+                total = totals[output].get()
+                if combine != "dot":
+                    totals[output].set(maximum(total, value) if combine == "max" else total + value)
+                    continue
+                if tap not in weights:
+                    at = table[entry + (shape.table_row - 1)] + k.size("channels") * tap + channel
+                    weights[tap] = (k.pointer("filter") + at).load(k.lanes, mask)
+                totals[output].set(value.mul_add(weights[tap], total))
+    return [total.get() for total in totals]
 
 
 @kernel

@@ -12,7 +12,7 @@ from ..native.types import F32, I64
 from ..native.values import Ptr, Val
 from .epilogue import Epilogue, finish_channels
 from .space import shares
-from .tiles import edge_masks, multiply_block
+from .tiles import Lookahead, edge_masks, multiply_block
 from .toom_cook import Matrix, maps, transform, transform_back
 
 # Addresses per row in the table of a tile's pixels.
@@ -107,12 +107,17 @@ def _reader(
     return lambda row, column: (place(row, column) + channel).load(k.lanes, mask)
 
 
+def _filter_block(k: Kernel, level: Val, output: Val) -> Ptr:
+    return k.pointer("w") + (level * k.size("w_steps.2") + output // k.size("chunk") * k.size("w_steps.3"))
+
+
 def _transform_filters(k: Kernel, size: int, ragged: bool, inputs: tuple[Val, Val], outputs: tuple[Val, Val],
                        target: Ptr, plane: Val) -> None:  # fmt: skip
     """Transform a block of the filter, whose output channels are adjacent, into panels `inputs[1]` deep."""
     row_step, column_step, input_step = k.sizes("w_steps.0 w_steps.1 w_steps.2")
+    first = _filter_block(k, inputs[0], outputs[0])
     with k.loop(0, inputs[1]) as level:
-        source = k.pointer("w") + ((inputs[0] + level) * input_step + outputs[0])
+        source = first + level * input_step
         taps = [[source + (row_step * row + column_step * column) for column in range(3)] for row in range(3)]
         for column, mask in _channel_vectors(k, outputs[1], ragged):
             for tap in sum(taps, []):
@@ -163,11 +168,14 @@ def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: 
             else:
                 filters = k.scratch("filters")
                 _transform_filters(k, size, ragged, (level, levels), (output, width), filters, filter_plane)
+                ahead = Lookahead(k, _filter_block(k, level + levels, output), tiles[1], span**2 // 9)
             with k.loop(0, span**2) as position:
                 left, right = images + (position * image_plane + level), filters + position * filter_plane
+                if filters_ready:
+                    ahead = Lookahead(k, right + filter_plane, tiles[1])
                 out, extents = sums + position * sum_plane, (tiles[1], width, levels)
                 multiply_block(
-                    k, left, (padded, 1), right, levels * k.target.panel, out, chunk, extents, level > 0
+                    k, left, (padded, 1), right, levels * k.target.panel, out, chunk, extents, level > 0, ahead
                 )
         results = _Tiles(k, "y", size, size)
         with results.visit(*tiles, output, k.scratch("spare")) as tile:

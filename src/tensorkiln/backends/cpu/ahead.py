@@ -25,7 +25,7 @@ def ahead(
         return make(program)
     key = key, tuple(sources)
     if key not in program.prepared:
-        side = Program(program.target, program.threads, program.cache_bytes)
+        side = Program(*program.machine)
         made = make(side)
         if not is_constant(made):
             whole = Buffer(made.block, 0, (made.block.size // made.dtype.itemsize,), (1,), made.dtype)

@@ -1,15 +1,17 @@
 """Blocking and scheduling for the contraction kernel."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...kernels.contraction import PACKED_HEIGHT, PACKED_TILES, contraction
+from ...kernels.contraction import PACKED_HEIGHT, PACKED_TILES, Adjacent, contraction, pack_panels
 from ...kernels.space import Axis
+from .ahead import ahead, is_constant
 from .buffer import Buffer, merged
 from .loops import copy
-from .program import LEAST_JOB, Program, ceil_div, even_block, round_up
+from .program import LEAST_JOB, Argument, Machine, Program, ceil_div, even_block, round_up
 from .reductions import summed
 from .tail import NO_FINISH, Finish
 
@@ -17,7 +19,7 @@ from .tail import NO_FINISH, Finish
 _DEPTH = 384
 _MOST_ROWS = 4096
 # Rough cycles per element.
-_PACK_COST, _STREAM_COST, _PARTIAL_COST = 0.35, 0.25, 0.8
+_PACK_COST, _FETCH_COST, _STREAM_COST, _PARTIAL_COST = 0.35, 0.1, 0.25, 0.8
 
 
 class Blocks(NamedTuple):
@@ -29,7 +31,7 @@ class Blocks(NamedTuple):
     columns: int
 
 
-def makespan(program: Program, jobs: int, cycles_each: float) -> float:
+def makespan(program: Machine, jobs: int, cycles_each: float) -> float:
     """Expected cycles until the last job ends. Cores differ in speed, so large jobs leave some waiting."""
     if program.threads == 1 or jobs == 1:
         return jobs * cycles_each
@@ -47,14 +49,16 @@ def block_sizes(extent: int, most: int, unit: int, threads: int) -> Iterator[int
     yield from sorted({round_up(ceil_div(extent, count), unit) for count in counts}, reverse=True)
 
 
-def _choose_blocks(program: Program, whole: Blocks, depth: int, may_split: bool) -> tuple[Blocks, float]:
+@functools.lru_cache(1024)
+def _choose_blocks(program: Machine, whole: Blocks, may_split: bool, packed: bool) -> tuple[Blocks, float]:
     target, threads = program.target, program.threads
-    widest = program.cache_bytes * 3 // 8 // (4 * depth)
+    widest = program.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _DEPTH))
+    column_cost = _FETCH_COST if packed else _PACK_COST
 
     def cycles(job: Blocks) -> float:
         levels, rows, columns = (min(pair) for pair in zip(job[1:], whole[1:], strict=True))
         multiplying = round_up(rows, 2) * round_up(columns, target.lanes) / (2 * target.lanes)
-        each = job.batches * (levels * (multiplying + columns * _PACK_COST + rows * _STREAM_COST) + 200)
+        each = job.batches * (levels * (multiplying + columns * column_cost + rows * _STREAM_COST) + 200)
         jobs = math.prod(itertools.starmap(ceil_div, zip(whole, job, strict=True)))
         pieces = ceil_div(whole.levels, levels)
         summing = (pieces > 1) * (pieces * whole.batches * whole.rows * whole.columns * _PARTIAL_COST + 2000)
@@ -98,43 +102,60 @@ def contract(
         kept = [
             1 if axis < batch_rank and not b.strides[axis] else length for axis, length in enumerate(b.shape)
         ]
-        contract(program, a, copy(program, b.view(kept, b.strides)).broadcast(b.shape), c, batch_rank, finish)
+        once = b.view(kept, b.strides)
+        b = ahead(program, [once], "dense", lambda side: copy(side, once)).broadcast(b.shape)
+        contract(program, a, b, c, batch_rank, finish)
         return
     sizes = [math.prod(axis.length for axis in axes) for axes in (batch, levels, rows)]
     whole = Blocks(sizes[0], sizes[1], sizes[2], c.shape[-1])
     may_split = finish.epilogue is None and c.is_dense(c.order())
-    job, cycles = _choose_blocks(program, whole, even_block(whole.levels, _DEPTH), may_split)
+    job, cycles = _choose_blocks(program.machine, whole, may_split, is_constant(b))
     pieces = ceil_div(whole.levels, job.levels)
     partials = program.empty((pieces, c.size), c.dtype).view((pieces, *c.shape), (c.size, *c.strides))
     # Segments that end with a pass keep their length the same, and the loops over them predictable.
     run = levels[-1].length if levels else 1
     depth = even_block(job.levels, _DEPTH, run if run <= _DEPTH else 4)
     pack_a = a_step != 1
+    in_b: Adjacent = "columns" if b.has_dense_axis(-1) else "levels"
+    blocks = {name: (extent, block) for name, extent, block in zip(Blocks._fields, whole, job, strict=True)}
+    arguments: dict[str, Argument] = {
+        "batch_space": program.space(batch, 3),
+        "level_space": program.space(levels, 2),
+        "b_step": b.strides[-1],
+        "depth": depth,
+    }
+    scratch = {"segments": 24 * (depth // run + 2)}
+
+    def pack(side: Program) -> Buffer:
+        size = whole.batches * whole.levels * round_up(whole.columns, side.target.panel)
+        panels = side.empty((size,), b.dtype)
+        extents = {name: block for name, block in blocks.items() if name != "rows"}
+        side.call(pack_panels(in_b), extents, size, {**arguments, "b": b, "panels": panels}, scratch)
+        return panels
+
+    if is_constant(b):
+        arguments["panels"] = ahead(program, [b], ("panels", job.levels, job.columns, depth), pack)
+        in_b = "panels"
+    else:
+        arguments["b"], scratch["panels"] = b, 4 * depth * round_up(job.columns, program.target.panel)
     program.call(
-        contraction(
-            pack_a, not b.has_dense_axis(-1), whole.columns % program.target.lanes != 0, finish.epilogue
-        ),
-        {name: (extent, block) for name, extent, block in zip(Blocks._fields, whole, job, strict=True)},
+        contraction(pack_a, in_b, whole.columns % program.target.lanes != 0, finish.epilogue),
+        blocks,
         cycles * program.threads,
         {
+            **arguments,
             "a": a,
-            "b": b,
             "c": partials if pieces > 1 else c,
-            "batch_space": program.space(batch, 3),
             "row_space": program.space(rows, 2),
-            "level_space": program.space(levels, 2),
-            "b_step": b.strides[-1],
             "partial_step": c.size,
-            "depth": depth,
             "channels": finish.channels,
             "operand": finish.operands,
         },
         {
-            "panels": 4 * depth * round_up(job.columns, program.target.panel),
+            **scratch,
             "tiles": 4 * depth * PACKED_HEIGHT * PACKED_TILES * pack_a,
             "a_rows": 8 * job.rows,
             "c_rows": 8 * job.rows,
-            "segments": 24 * (depth // run + 2),
         },
     )
     if pieces > 1:

@@ -10,9 +10,10 @@ from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from ...prims.slicing import along
 from ...prims.window import Window
 from . import winograd
+from .ahead import arranged_ahead
 from .buffer import Buffer, channels_last
 from .contraction import contract
-from .loops import arranged, copy, copy_into, fill
+from .loops import copy, copy_into, fill
 from .products import lowers_product
 from .program import Program, ceil_div
 from .rules import result_spec
@@ -94,9 +95,9 @@ def _conv(program: Program, prim: Conv, x: Buffer, w: Buffer, tail: Tail | None)
     out = program.empty(*result_spec(prim, x, w), channels_last(x.ndim))
     finish = take(tail, out, 1)
     if _is_depthwise(prim, w):
-        operands = {"filter": arranged(program, w, filter_order(w.ndim))}
+        operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
         slide(program, "dot", window, x, out, finish=finish, operands=operands)
-    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, x.shape[1], out)):
+    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, x.shape[1], out, w)):
         winograd.forward(program, plan, x, w, out, [before for before, _ in window.padding], finish)
     else:
         sweeps = _sweeps(window, out.shape[2:])
@@ -126,9 +127,9 @@ def _conv_transpose(program: Program, prim: ConvTranspose, y: Buffer, w: Buffer,
     window, groups = prim.window, prim.groups
     out = program.empty(*result_spec(prim, y, w), channels_last(y.ndim))
     if _is_depthwise(prim, w):
-        operands = {"filter": arranged(program, w, filter_order(w.ndim))}
+        operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
         slide(program, "dot", window, y, out, True, take(tail, out, 1), operands)
-    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, y.shape[1], out)):
+    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, y.shape[1], out, w)):
         flipped = w.sliced((*map(range, w.shape[:2]), range(2, -1, -1), range(2, -1, -1))).permuted(
             (1, 0, 2, 3)
         )

@@ -11,8 +11,10 @@ from ...core.values import Spec
 from ...graph.ir import Constant, Graph, Input, Node, Result, in_order
 from ...kernels.expression import REDUCTIONS, Expression, Term
 from ...native.target import Target
+from ...prims.elementwise import maximum, minimum
 from ...prims.slicing import Concat, Update
 from . import (  # noqa: F401  (They register their rules.)
+    attention,
     boxes,
     convolution,
     indexed,
@@ -32,6 +34,8 @@ from .tail import Tail
 
 # Longer rows leave the nearer caches between passes, and too few of them may not occupy every thread.
 _LONGEST_ROW = 1 << 14
+# Each literal makes a kernel of its own.
+_LARGEST_LITERAL = 8
 
 
 def _suits_rows(
@@ -43,6 +47,17 @@ def _suits_rows(
         return False
     order = [axis for axis in layouts()[node].order() if shape[axis] > 1]
     return all(axis in axes for axis in order[min(order.index(axis) for axis in axes if shape[axis] > 1) :])
+
+
+def _operands(node: Node) -> tuple[Sequence[Node], int | None]:
+    """Those that are read, and a literal one. A clamp to a known bound is one instruction and not three."""
+    if node.op is maximum or node.op is minimum:
+        bound = node.args[1]
+        if isinstance(bound.op, Constant) and not bound.spec.shape:
+            number = float(bound.op.array)
+            if number in range(_LARGEST_LITERAL + 1) and math.copysign(1, number) > 0:
+                return node.args[:1], int(number)
+    return node.args, None
 
 
 def has_kernel(prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
@@ -136,7 +151,7 @@ class _Lowering:
     def _lower_group(self, group: Group) -> None:
         inner = in_order(group.roots, lambda node: node in self.buffers or node in self.waiting)
         computed = set(inner)
-        leaves = list(dict.fromkeys(arg for node in inner for arg in node.args if arg not in computed))
+        leaves = list(dict.fromkeys(arg for node in inner for arg in _operands(node)[0] if arg not in computed))
         # The graph's first inputs decide the layout, so that a parameter keeps its own through an update.
         leaves.sort(key=lambda node: node.op.position if isinstance(node.op, Input) else math.inf)
         expression = self._expression(leaves, inner, group.roots)
@@ -153,7 +168,8 @@ class _Lowering:
 
     def _run_map(self, group: Group, expression: Expression, inputs: Sequence[Buffer]) -> list[Buffer]:
         order = leading_order(inputs)
-        if not any(term.op in REDUCTIONS for term in expression.terms):
+        whole = all(root.spec.shape == group.shape for root in group.roots)
+        if whole and not any(term.op in REDUCTIONS for term in expression.terms):
             outputs = [self.program.empty(*root.spec, order) for root in group.roots]
             run_map(self.program, expression, inputs, outputs)
             return outputs
@@ -174,7 +190,8 @@ class _Lowering:
         terms = [Term("load", leaf.spec.dtype.name) for leaf in leaves]
         for node in inner:
             op: Any = node.op
-            terms.append(Term(op.name, node.spec.dtype.name, tuple(index[arg] for arg in node.args)))
+            args, literal = _operands(node)
+            terms.append(Term(op.name, node.spec.dtype.name, tuple(index[arg] for arg in args), literal))
         if not self.program.target.converts_halves and any(term.dtype == "float16" for term in terms):
             raise UnsupportedError
         return Expression(tuple(terms), tuple(index[root] for root in roots))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -51,10 +51,19 @@ def even_block(count: int, most: int, unit: int = 1) -> int:
     return round_up(ceil_div(count, ceil_div(count, max(most // unit, 1) * unit)), unit)
 
 
+class Machine(NamedTuple):
+    """All that a choice of blocks may depend on."""
+
+    target: Target
+    threads: int
+    cache_bytes: int
+
+
 class Program:
     def __init__(self, target: Target, threads: int, cache_bytes: int) -> None:
         """`cache_bytes` is the size of one core's second-level cache."""
         self.target, self.threads, self.cache_bytes = target, threads, cache_bytes
+        self.machine = Machine(target, threads, cache_bytes)
         self.inputs: list[Buffer] = []
         self.steps: list[Step] = []
         # Blocks that the rule now running may write into.

@@ -48,10 +48,9 @@ def _reduce(
     along_rows = (
         _is_innermost(run, shape, order) and math.prod(shape[axis] for axis in run) >= program.target.lanes
     )
-    if not along_rows:
-        inputs = (
-            lengthen_rows(program, inputs, order) if run and not _is_innermost(run, shape, order) else inputs
-        )
+    if run and not _is_innermost(run, shape, order):
+        longer = lengthen_rows(program, inputs, order)
+        inputs = longer if len(joint_axes(longer, run)) == 1 else inputs
     depth = (joint_axes(inputs, run) or [Axis(1, (0,) * len(inputs))])[0]
     left = reduced_shape(shape, run)
     cycles = inputs[0].size * element_cycles(expression)

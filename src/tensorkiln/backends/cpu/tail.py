@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...kernels.epilogue import LIKE_RESULT, PER_CHANNEL, Epilogue
+from ...kernels.epilogue import LIKE_RESULT, PER_CHANNEL, PRODUCT, Epilogue
 from ...kernels.expression import Expression
 from ...kernels.rows import CONSTANT
 from .buffer import Buffer
@@ -37,7 +37,9 @@ def take(tail: Tail | None, out: Buffer, channel_axis: int) -> Finish:
     operands = [out if buffer is None else buffer for buffer in (*tail.inputs, None)]
     modes = ""
     for operand in operands:
-        if operand.same_layout(out):
+        if operand is out:
+            modes += PRODUCT
+        elif operand.same_layout(out):
             modes += LIKE_RESULT
         elif operand.distinct == 1:
             modes += CONSTANT

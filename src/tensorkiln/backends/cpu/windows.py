@@ -6,13 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...core.values import Array, Shape
-from ...kernels.window import Combine, depthwise_filter_grad, window
+from ...kernels.window import Combine, Stencil, depthwise_filter_grad, stencil, window
 from ...prims.window import Window
 from .buffer import Buffer, channels_last, dense_strides
 from .loops import arranged
 from .program import Argument, Program, ceil_div
 from .reductions import summed
 from .tail import NO_FINISH, Finish
+
+# Wider windows would unroll into too much code.
+_WIDEST_STENCIL = 7
 
 
 def filter_order(ndim: int) -> tuple[int, ...]:
@@ -86,19 +89,39 @@ def slide(
     `operands` are whatever else the kernel reads for `combine`.
     """
     source = arranged(program, source, channels_last(source.ndim))
-    columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
     lines, cycles = _line_blocks(program, shape, target)
     arguments: dict[str, Argument | Sequence[Argument]] = {
+        **_lines(shape, program, source, target, transposed),
+        **(operands or {}),
         "target": target,
-        "column_taps": program.table(columns),
         "operand": finish.operands,
     }
+    if combine == "route" or shape.size[-1] > _WIDEST_STENCIL or (transposed and 8 % shape.stride[-1]):
+        columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
+        arguments["column_taps"] = program.table(columns)
+        program.call(window(combine, finish.epilogue), {"lines": lines}, cycles, arguments)
+        return
+    pattern, arguments["first_column"], arguments["advance"] = _stencil(shape, target.shape[-1], transposed)
+    outside = np.full(source.shape[1], -np.inf if combine == "max" else 0, np.float32)
     program.call(
-        window(combine, finish.epilogue),
+        stencil(combine, pattern, source.shape[1] % program.target.lanes != 0, finish.epilogue),
         {"lines": lines},
-        cycles,
-        {**_lines(shape, program, source, target, transposed), **arguments, **(operands or {})},
+        cycles / 2,
+        {**arguments, "source_width": source.shape[-1], "outside": program.constant(outside)},
+        {"table": 8 * pattern.table_row * math.prod(shape.size[:-1])},
     )
+
+
+def _stencil(shape: Window, width: int, transposed: bool) -> tuple[Stencil, int, int]:
+    """The pattern along a row, the source column where its first run starts, and how far each run moves on."""
+    stride = shape.stride[-1]
+    # Either run fills the registers; take the one that wastes less at the row's end.
+    outputs = 8 if transposed and stride > 1 else min(8, 7, key=lambda run: -width % run)
+    position, exists = _reads(shape, shape.rank - 1, outputs, transposed)
+    columns = np.unique(position[exists]).tolist()
+    uses = [tuple(map(tuple, np.argwhere(exists & (position == column)).tolist())) for column in columns]
+    pattern = Stencil(outputs, tuple(column - columns[0] for column in columns), tuple(uses))
+    return pattern, columns[0], outputs // stride if transposed else outputs * stride
 
 
 def depthwise_filter(program: Program, shape: Window, x: Buffer, grad: Buffer, out: Buffer) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.settings import settings
 from ...kernels import winograd as kernels
 from ...prims.window import Window
+from .ahead import ahead, arranged_ahead, is_constant
 from .buffer import Buffer, channels_last
 from .contraction import block_sizes, makespan
 from .loops import copy
@@ -66,7 +67,7 @@ class Forward(NamedTuple):
     filters_ready: bool
 
 
-def plan_forward(program: Program, inputs: int, y: Buffer) -> Forward | None:
+def plan_forward(program: Program, inputs: int, y: Buffer, w: Buffer) -> Forward | None:
     """The cheapest way to compute `y`, or None if that is direct convolution."""
     target, outputs = program.target, y.shape[1]
     lanes, choices = target.lanes, []
@@ -98,7 +99,7 @@ def plan_forward(program: Program, inputs: int, y: Buffer) -> Forward | None:
                         * (_FILTER_COST[size] + 2 * planes * lanes * _FAR_COST)
                     )
                     choices.append(
-                        Forward(cycles + ready * preparing / program.threads, size, tiles, width, ready)
+                        Forward(cycles + (ready and not is_constant(w)) * preparing / program.threads, size, tiles, width, ready)
                     )
     best = min(
         c
@@ -113,14 +114,15 @@ def forward(
 ) -> None:
     """Correlate `x`, after `before` rows and columns of padding, with `w`."""
     (outputs, inputs), target, planes = w.shape[:2], program.target, (plan.size + 2) ** 2
-    w = w if w.has_dense_axis(0) else copy(program, w, filter_order(4))
+    if not w.has_dense_axis(0):
+        w = arranged_ahead(program, w, filter_order(4))
     ragged, padded = (
         bool(inputs % target.lanes or outputs % target.lanes),
         _plane(inputs) if inputs % 128 == 0 else round_up(inputs, target.lanes),
     )
     if plan.filters_ready:
         chunk, depth = (
-            _divisor(plan.outputs, TUNE.get("chunk", 64), target.panel),
+            even_block(plan.outputs, TUNE.get("chunk", 64), target.panel),
             even_block(inputs, TUNE.get("depth", 512)),
         )
     else:
@@ -138,24 +140,36 @@ def forward(
         _plane(depth * chunk),
         _plane(plan.tiles * chunk),
     )
+    steps = (*w.strides[2:], w.strides[1], chunk)
+    if is_constant(w) and not plan.filters_ready and outputs % chunk == 0:
+        # In the order in which it is read, the filter streams from memory.
+        w = arranged_ahead(program, w.split(0, outputs // chunk), (0, 2, 3, 4, 1))
+        steps = (*w.strides[3:], w.strides[2], w.strides[0])
     filter_arguments: dict[str, Argument | Sequence[Argument]] = {
         "w": w,
-        "w_steps": (*w.strides[2:], w.strides[1]),
+        "w_steps": steps,
         "filter_plane": filter_plane,
+        "chunk": chunk,
     }
-    if plan.filters_ready:
-        blocks = ceil_div(outputs, chunk) * ceil_div(inputs, depth)
-        filter_arguments["filters"] = program.empty((blocks, planes, filter_plane), w.dtype)
+
+    def transform(side: Program) -> Buffer:
+        filters = side.empty((ceil_div(outputs, chunk) * ceil_div(inputs, depth), planes, filter_plane), w.dtype)
         extents = {"outputs": (outputs, chunk), "inputs": (inputs, depth)}
-        program.call(kernels.winograd_filters(plan.size, ragged), extents, 2 * w.size, filter_arguments)
+        recipe = kernels.winograd_filters(plan.size, ragged)
+        side.call(recipe, extents, 2 * w.size, {**filter_arguments, "filters": filters})
+        return filters
+
+    if plan.filters_ready:
+        filters = ahead(program, [w], ("winograd", plan.size, chunk, depth), transform)
+        filter_arguments = {"filters": filters, "filter_plane": filter_plane, "chunk": chunk}
     program.call(
         kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue),
-        {"tiles": (_tile_count(y, plan.size), plan.tiles), "outputs": (outputs, plan.outputs)},
+        {"tiles": (_tile_count(y, plan.size), plan.tiles), "outputs": (outputs, round_up(plan.outputs, chunk))},
         plan.cycles * program.threads,
         {
             **_images(program, x, y, before, plan.size),
             **filter_arguments,
-            **{"inputs": inputs, "padded_inputs": padded, "chunk": chunk, "depth": depth},
+            **{"inputs": inputs, "padded_inputs": padded, "depth": depth},
             **{"image_plane": image_plane, "sum_plane": sum_plane, "operand": finish.operands},
         },
         {
@@ -165,11 +179,6 @@ def forward(
             "spare": 4 * chunk,
         },
     )
-
-
-def _divisor(count: int, most: int, unit: int) -> int:
-    """The largest multiple of `unit` up to `most` that divides `count`, which is such a multiple."""
-    return max(size for size in range(unit, max(most, unit) + 1, unit) if count % size == 0)
 
 
 class FilterGrad(NamedTuple):
