@@ -74,7 +74,7 @@ def signature(item: Any, describe: Callable[[Tensor], Hashable]) -> Hashable:
     """A key that is equal for nestings of the same form, with equal plain values and the same objects."""
     if isinstance(item, Tensor):
         return describe(item)
-    kind = type(item)
+    kind: Any = type(item)
     if isinstance(item, tuple | list):
         return kind, *[signature(part, describe) for part in item]
     if isinstance(item, _BY_VALUE):

@@ -82,7 +82,8 @@ def write_bundle(
     header = header_text(name, inputs, outputs, linked, backend.target)
     Path(folder).mkdir(parents=True, exist_ok=True)
     bundle = Bundle(*[Path(folder, f"{name}.{suffix}") for suffix in ("o", "h", "weights")])
-    for path, content in zip(bundle, (linked.code, header.encode(), linked.weights), strict=True):
+    contents: list[bytes | bytearray] = [linked.code, header.encode(), linked.weights]
+    for path, content in zip(bundle, contents, strict=True):
         with atomic_write(path) as file:
             file.write(content)
     return bundle

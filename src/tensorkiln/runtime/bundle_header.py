@@ -100,7 +100,7 @@ def header_text(name: str, inputs: Ports, outputs: Ports, linked: Standalone, ta
         ports="\n".join(ports),
         statuses=", ".join(f"{prefix}_{status.name} = {status.value}" for status in Status),
         parameters=", ".join(parameters),
-        checksum=int(np.dot(words, np.arange(1, 2 * len(words), 2, np.uint64))),
+        checksum=int(np.dot(words, np.arange(1, 2 * len(words), 2, dtype=np.uint64))),
     )
 
 
