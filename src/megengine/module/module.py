@@ -14,9 +14,10 @@ import numpy as np
 
 from tensorkiln.core import host_state
 from tensorkiln.core.errors import ArgumentError, ShapeError
+from tensorkiln.core.interpreter import stack
 
 from ..logger import get_logger
-from ..tensor import Parameter, Tensor
+from ..tensor import Parameter, Tensor, wrap
 from ..utils.hook import HookHandler
 from .init import zeros_
 
@@ -59,6 +60,12 @@ def _is_module(obj: object) -> bool:
 
 
 _mode = operator.attrgetter("training")
+_interpreters, _listener = stack.get, host_state.listener.get
+# The layers in these files depend only on their attributes and their input, so a replay may skip them.
+_PURE_LAYERS = {
+    f"{__package__}.{name}"
+    for name in ("activation", "adaptive_pooling", "batchnorm", "conv", "linear", "normalization", "pooling")
+}
 
 
 class Module(metaclass=ABCMeta):
@@ -91,12 +98,24 @@ class Module(metaclass=ABCMeta):
         """Compute the result. Call the module itself instead, so that hooks run."""
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        host_state.depend_on(self, _mode)
         if self._forward_pre_hooks:
             for hook in list(self._forward_pre_hooks.values()):
                 if (changed := hook(self, inputs)) is not None:
                     inputs = changed if isinstance(changed, tuple) else (changed,)
-        outputs = self.forward(*inputs, **kwargs)
+        replay: Any = _interpreters()
+        if replay and (listener := _listener()) is not None:
+            listener.depend_on(self, _mode)
+        if (
+            replay
+            and type(self).__module__ in _PURE_LAYERS
+            and len(inputs) == 1
+            and type(inputs[0]) is Tensor
+            and not (kwargs or inputs[0].__dict__)
+            and hasattr(replay[-1], "apply_layer")
+        ):
+            outputs = replay[-1].apply_layer(self, inputs[0], wrap)
+        else:
+            outputs = self.forward(*inputs, **kwargs)
         if self._forward_hooks:
             for hook in list(self._forward_hooks.values()):
                 if (changed := hook(self, inputs, outputs)) is not None:

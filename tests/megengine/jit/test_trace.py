@@ -106,6 +106,34 @@ def test_training_follows_rates_modes_and_random_numbers(pure):
     check(program, pure)
 
 
+def test_changes_to_built_in_layers_take_effect(monkeypatch):
+    def program(wrap):
+        shared, norm, last = M.Linear(4, 4), M.BatchNorm1d(4), M.LeakyReLU(0.1)
+        net = M.Sequential(M.Linear(5, 4), shared, norm, shared, M.Linear(4, 4), last)
+        net.eval()
+        predict = wrap(lambda x: net(x * 2) + net[4].bias)
+        changes = [
+            lambda: setattr(norm, "eps", 0.5),
+            lambda: setattr(last, "negative_slope", 0.7),
+            lambda: setattr(net[0], "bias", None),
+            lambda: net[4].bias.set_value(np.arange(4)),
+            lambda: net[4].bias.set_value([3]),
+            lambda: norm.train(),
+            lambda: norm.eval(),
+            lambda: norm.register_forward_hook(lambda module, inputs, out: out + 1),
+            lambda: patches.setattr(M.LeakyReLU, "forward", lambda self, x: x * x.shape[0] * next(counts)),
+        ]
+        counts = iter(range(99))
+        with monkeypatch.context() as patches:
+            for change in [lambda: None, *changes]:
+                change()
+                yield from (predict(randn(3, 5, seed=turn)) for turn in range(3))
+        yield norm.running_mean
+
+    with plans.use_backend(ReferenceBackend()):
+        check(program, False)
+
+
 class HomeMade(optimizer.Optimizer):
     def __init__(self, params, lr, weight_decay):
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})

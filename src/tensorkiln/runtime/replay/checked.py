@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 import sys
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...core import plans
 from ...core.errors import TransformError
 from ...core.interpreter import Interpreter, no_transforms, stack
 from ...core.primitive import Primitive
-from ...core.values import Array, Tracer, Value, concrete, spec_of
+from ...core.values import Array, Handle, Tracer, Value, concrete, spec_of
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Node
 from ...transforms import tape
@@ -27,7 +29,7 @@ from ...transforms.custom import CustomDerivative
 from ...transforms.tape import Tracked
 from ..compile import Executable
 from ..staged import Compiler
-from . import backward
+from . import backward, shortcuts
 from .history import Event, Inlined, as_nodes, infer
 from .segment import Budget, Inputs, Segment
 
@@ -36,6 +38,7 @@ _MOST_EVENTS = 200_000
 
 _allocate = object.__new__
 _ndarray = np.ndarray
+_value_of = operator.attrgetter("value")
 _NO_RECORDERS = tape.Node(None, (), ())
 with no_transforms():
     _LOWEST_TAPE = tape.Recorder().tape
@@ -99,7 +102,7 @@ class Session(Interpreter):
 
     def _restart(self) -> None:
         self.path = [self.replay.start]
-        self.results: list[Pending] = []
+        self.results: list[Any] = []
         self.inputs: Inputs = []
         self._numbers: dict[int, int] = {}
 
@@ -173,6 +176,61 @@ class Session(Interpreter):
         for index, grad in zip(pullback.reached, self.dispatch(pullback.prim, operands), strict=True):
             grads[index] = grad
         return grads
+
+    def apply_layer(self, layer: Any, x: Handle, wrap: Callable[[Value], Handle]) -> Any:
+        """`layer.forward(x)`, which must depend on nothing but the layer's attributes and the value of `x`."""
+        operand, known, attributes = x.value, self.path[-1].shortcut, layer.__dict__
+        if type(operand) is not Pending or operand.interpreter is not self:
+            return layer.forward(x)
+        if (
+            known is None
+            or known.operand != operand.index
+            or known.forward is not type(layer).forward
+            or len(attributes) != len(known.attributes)
+            or not all(map(operator.is_, attributes.values(), known.attributes))
+        ):
+            return self._learn_layer(layer, x, operand.index)
+        if not known.events:
+            return layer.forward(x) if known.retried else self._learn_layer(layer, x, operand.index)
+        arrays = list(map(_value_of, known.handles))
+        if plans.signature(*arrays) != known.signature:
+            return self._learn_layer(layer, x, operand.index)
+        inputs, results = self.inputs, self.results
+        for array in arrays:
+            self._numbers[id(array)] = ~len(inputs)
+            inputs.append(array)
+        self.path += known.events
+        for _ in range(known.spent):
+            results.append(object())
+        out = _allocate(Pending)
+        out.interpreter, out.index = self, len(results)
+        out.shape, out.dtype = known.events[-1].specs[-1]
+        results.append(out)
+        return wrap(out)
+
+    def _learn_layer(self, layer: Any, x: Handle, operand: int) -> Any:
+        path, results, inputs = self.path, self.results, self.inputs
+        start, first_result, first_input = len(path), len(results), len(inputs)
+        known = shortcuts.Shortcut(type(layer).forward, tuple(vars(layer).values()), operand)
+        handles = shortcuts.handles_of(known.attributes)
+        before = list(map(_value_of, handles))
+        out = layer.forward(x)
+        found = shortcuts.sources(handles, before, inputs[first_input:])
+        if (
+            found is not None
+            and self.path is path
+            and shortcuts.is_built_in(layer)
+            and type(out) is type(x)
+            and not vars(out)
+            and len(results) > first_result
+            and out.value is results[-1]
+            and shortcuts.is_closed(path[start:], operand, first_result, first_input)
+        ):
+            known.events, known.handles, known.spent = path[start:], found, len(results) - first_result - 1
+            known.signature = plans.signature(*inputs[first_input:])
+        known.retried = path[start - 1].shortcut is not None
+        path[start - 1].shortcut = known if known.signature is not None or not known.events else None
+        return out
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         for arg in args:

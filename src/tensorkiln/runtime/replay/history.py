@@ -17,6 +17,7 @@ from ...graph.ir import Graph, Node, Result
 
 if TYPE_CHECKING:
     from .segment import Segment
+    from .shortcuts import Shortcut
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Inlined(Composite[tuple[Value, ...]]):
 class Event:
     """One application of a primitive, or with `prim` None, the start of a path or a new input."""
 
-    __slots__ = ("following", "operands", "prim", "segments", "spec", "specs")
+    __slots__ = ("following", "operands", "prim", "segments", "shortcut", "spec", "specs")
 
     def __init__(
         self, prim: Primitive[Any] | None = None, operands: Sequence[int] = (), spec: Any = ()
@@ -49,6 +50,7 @@ class Event:
         self.following: dict[Hashable, Event] = {}
         # The paths that ended here, by the results that were still in use.
         self.segments: dict[bytes, Segment] = {}
+        self.shortcut: Shortcut | None = None
 
 
 @functools.lru_cache(maxsize=4096)
