@@ -29,7 +29,7 @@ MapLocation: TypeAlias = str | Mapping[str, str] | Callable[[str], str] | None
 
 # Our modules that a file may cause to be imported.
 _IMPORTABLE = re.compile(
-    r"megengine\.(tensor|device|core\.tensor\.dtype|(module|functional|optimizer)(\.\w+)*)"
+    r"megengine\.(tensor|device|core\.tensor\.dtype|(module|functional|optimizer|quantization)(\.\w+)*)"
 )
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, as PyTorch and numpy.savez write",
@@ -66,6 +66,7 @@ class _Reader(pickles.RestrictedReader):
             is_op = inspect.isfunction(found) and home.startswith("megengine.functional.")
             return found if is_op and not found.__name__.startswith("_") else None
         is_our_data = home.startswith("megengine.") and issubclass(found, enum.Enum | tuple | CompNode)
+        is_our_data |= home == "megengine.quantization.utils" and name in ("QParams", "LSQParams")
         return found if is_our_data or issubclass(found, Module | Tensor | Optimizer | LRScheduler) else None
 
     def may_call(self, cls: type) -> bool:

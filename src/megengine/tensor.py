@@ -12,7 +12,7 @@ from tensorkiln.core.dtypes import DType, float32
 from tensorkiln.core.errors import DTypeError, ShapeError
 from tensorkiln.core.primitive import overwrite
 from tensorkiln.core.values import Array, Handle, Shape, Value, concrete, scalar
-from tensorkiln.ops import indexing, rearrange
+from tensorkiln.ops import encoded, indexing, rearrange
 from tensorkiln.ops.host import to_host
 from tensorkiln.ops.reductions import Reducer
 from tensorkiln.prims import elementwise
@@ -23,6 +23,7 @@ from tensorkiln.prims.shape import stop_gradient
 
 from .core.tensor import operations
 from .core.tensor.arguments import as_index, as_int, as_ints
+from .core.tensor.dtype import dtype_for, encoding_in
 from .core.tensor.operations import Formula, binary, compare, unary
 from .core.tensor.promotion import as_dtype, as_value, promote
 
@@ -192,7 +193,17 @@ class Tensor(Handle):
 
     @property
     def dtype(self) -> DType:
-        return self.value.dtype
+        x = self.value
+        return dtype_for(x.encoding) if type(x) is encoded.Encoded else x.dtype
+
+    @property
+    def qparams(self) -> Any:
+        """How this float tensor is to be quantized. A `QATModule` fills it in for its result."""
+        if self._qparams is None:
+            from .quantization.utils import create_qparams
+
+            self._qparams = create_qparams()
+        return self._qparams
 
     @property
     def device(self) -> CompNode:
@@ -225,7 +236,8 @@ class Tensor(Handle):
 
     def numpy(self) -> Array:
         """A copy as a row-major NumPy array."""
-        return to_host(self.value)
+        x = self.value
+        return to_host(x).view(self.dtype) if type(x) is encoded.Encoded else to_host(x)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -242,8 +254,10 @@ class Tensor(Handle):
         return wrap(stop_gradient(self.value))
 
     def astype(self, dtype: DTypeLike) -> Tensor:
-        """Convert to `dtype`."""
-        return wrap(cast(self.value, as_dtype(dtype)))
+        """Convert to `dtype`. To or from a quantized one, it is the real numbers that are kept."""
+        if (encoding := encoding_in(dtype)) is not None:
+            return wrap(encoded.quantize(self.value, encoding))
+        return wrap(cast(encoded.dequantize(self.value), as_dtype(dtype)))
 
     def to(self, device: Any, *, _borrow: bool = False) -> Tensor:
         """The same numbers on `device`."""
@@ -297,10 +311,12 @@ class Tensor(Handle):
         return out
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        source = value if isinstance(value, Tensor) else Handle(as_value(value, self.value.dtype))
+        source = value if isinstance(value, Tensor) else Handle(as_value(value, self.dtype))
         # As in MegEngine, `x[...] = y` takes on the shape and dtype of `y`, unless `y` is meant to repeat.
         if index is ... and not _repeats_into(source.value.shape, self.value.shape):
             self.value = source.value
+        elif type(self.value) is encoded.Encoded and isinstance(value, Tensor):
+            indexing.assign(self, as_index(index), Handle(encoded.quantize(value.value, self.value.encoding)))
         else:
             indexing.assign(self, as_index(index), source)
 

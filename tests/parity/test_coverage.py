@@ -15,9 +15,12 @@ PACKAGES = [
     "functional.loss",
     "functional.metric",
     "functional.nn",
+    "functional.quantized",
     "functional.vision",
     "module",
     "module.init",
+    "module.qat",
+    "module.quantized",
     "optimizer",
     "random",
 ]

@@ -1,6 +1,19 @@
 """Functions on tensors."""
 
-from . import debug_param, distributed, elemwise, inplace, loss, math, metric, nn, tensor, utils, vision
+from . import (
+    debug_param,
+    distributed,
+    elemwise,
+    inplace,
+    loss,
+    math,
+    metric,
+    nn,
+    quantized,
+    tensor,
+    utils,
+    vision,
+)
 from .elemwise import *  # noqa: F403
 from .math import *  # noqa: F403
 from .metric import topk_accuracy

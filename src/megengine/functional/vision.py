@@ -12,7 +12,7 @@ from tensorkiln.core import dtypes
 from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.core.values import Shape, Value, concrete
 from tensorkiln.ops import correlation as cost_volume
-from tensorkiln.ops import regions, sampling
+from tensorkiln.ops import encoded, regions, sampling
 from tensorkiln.ops.color import ConvertColor
 from tensorkiln.ops.resize import resize
 from tensorkiln.prims.elementwise import mul
@@ -99,7 +99,8 @@ def interpolate(
         # Rounding to float32 first makes 100 * 0.29 give 29.
         size = [int(np.float32(length * k)) for length, k in zip(x.shape[2:], factors, strict=True)]
     lengths = _lengths("interpolate", "size", size, rank)
-    return Tensor.wrap(resize(widen(x), lengths, method, bool(align_corners)))
+    out = resize(widen(encoded.dequantize(x)), lengths, method, bool(align_corners))
+    return Tensor.wrap(encoded.quantize(out, x.encoding) if isinstance(x, encoded.Encoded) else out)
 
 
 def remap(

@@ -1,5 +1,8 @@
 """Layers, and the base class of models."""
 
+import importlib
+from types import ModuleType
+
 from . import init
 from .activation import GELU, LeakyReLU, PReLU, ReLU, Sigmoid, SiLU, Softmax
 from .adaptive_pooling import AdaptiveAvgPool2d, AdaptiveMaxPool2d
@@ -89,3 +92,10 @@ __all__ = [
     "SyncBatchNorm",
     "init",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These build on `megengine.quantization`, which builds on this package.
+    if name in ("qat", "quantized"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

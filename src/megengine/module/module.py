@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorkiln.core import host_state
+from tensorkiln.core.encoding import QuantizationError
 from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.core.interpreter import stack
 
@@ -105,22 +106,31 @@ class Module(metaclass=ABCMeta):
         replay: Any = _interpreters()
         if replay and (listener := _listener()) is not None:
             listener.depend_on(self, _mode)
-        if (
-            replay
-            and type(self).__module__ in _PURE_LAYERS
-            and len(inputs) == 1
-            and type(inputs[0]) is Tensor
-            and not (kwargs or inputs[0].__dict__)
-            and hasattr(replay[-1], "apply_layer")
-        ):
-            outputs = replay[-1].apply_layer(self, inputs[0], wrap)
-        else:
-            outputs = self.forward(*inputs, **kwargs)
+        try:
+            if (
+                replay
+                and type(self).__module__ in _PURE_LAYERS
+                and len(inputs) == 1
+                and type(inputs[0]) is Tensor
+                and not (kwargs or inputs[0].__dict__)
+                and hasattr(replay[-1], "apply_layer")
+            ):
+                outputs = replay[-1].apply_layer(self, inputs[0], wrap)
+            else:
+                outputs = self.forward(*inputs, **kwargs)
+        except QuantizationError as error:
+            error.where = error.where or self._label()
+            raise
         if self._forward_hooks:
             for hook in list(self._forward_hooks.values()):
                 if (changed := hook(self, inputs, outputs)) is not None:
                     outputs = changed
         return outputs
+
+    def _label(self) -> str:
+        """The class and the path, for error messages."""
+        path = self._name or self.name
+        return f"{type(self).__name__} {path!r}" if path else type(self).__name__
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandler:
         """Call `hook(module, inputs)` before `forward`. A result other than None replaces the inputs."""

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable
 
-from ..native.types import F32, F64, I32, MASK, Type
+from ..native.types import F32, F64, I8, I32, MASK, U8, Type
 from ..native.values import Val
 from ..prims.random import threefry_words
 from . import vector_math
@@ -100,7 +100,24 @@ def _saturate_to_int32(x: Val) -> Val:
     return (x > top).select(2**31 - 1, inside.truncated(I32))
 
 
+def _round_to_byte(away: bool, byte: Type, x: Val, low: Val, high: Val, zero: Val) -> Val:
+    held = (x > low).select(x, low).min(high)
+    if away:
+        whole = (held + held.like(0.5).intrinsic("copysign", held)).truncated(I32)
+    else:
+        result = I32.times(x.type.lanes)
+        whole = x.function.call(f"llvm.lrint.{result.suffix}.{x.type.suffix}", result, held)
+    # LLVM makes saturating packs of these bounds, which are cheaper than a plain truncation.
+    least = -128 if byte == I8 else 0
+    return (whole + zero).intrinsic("smax", least).intrinsic("smin", least + 255).to(byte)
+
+
 RULES: dict[str, Callable[..., Val]] = {
+    **{
+        f"round_{ties}_to_{name}": functools.partial(_round_to_byte, ties == "away", byte)
+        for ties in ("away", "even")
+        for name, byte in (("int8", I8), ("uint8", U8))
+    },
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,

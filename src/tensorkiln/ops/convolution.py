@@ -34,12 +34,13 @@ def convolve_transposed(
     op = f"conv_transpose{window.rank}d"
     if x.ndim != weight.ndim or x.shape[1] != weight.shape[0]:
         raise ShapeError(f"{op}: input {x.shape} must have {weight.ndim} axes and {weight.shape[0]} channels")
-    spatial = _image_size(op, window, x.shape[2:], output_padding)
+    spatial = transposed_size(op, window, x.shape[2:], output_padding)
     return _apply(ConvTranspose(window, groups, spatial), x, weight, bias)
 
 
 @functools.lru_cache(maxsize=1024)
-def _image_size(op: str, window: Window, counts: Shape, output_padding: Shape) -> Shape:
+def transposed_size(op: str, window: Window, counts: Shape, output_padding: Shape) -> Shape:
+    """The spatial size that a transposed convolution makes of `counts`."""
     if not all(0 <= extra < stride for extra, stride in zip(output_padding, window.stride, strict=True)):
         raise ArgumentError(
             f"{op}: the stride {window.stride} must be positive and above the output padding {output_padding}"

@@ -11,6 +11,7 @@ from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.core.values import Handle, Value, scalar
 from tensorkiln.ops import products, rearrange, reductions
 from tensorkiln.ops.arithmetic import constant_power
+from tensorkiln.ops.encoded import dequantize, encoding_of
 from tensorkiln.prims import elementwise
 from tensorkiln.prims.broadcast import Sum, broadcast_to
 from tensorkiln.prims.elementwise import less, neg, where
@@ -99,7 +100,7 @@ def matmul(
         x, y = a.value, b.value
     else:
         x, y = promote(a, b, accepts=dtypes.NUMBERS)
-        if x.dtype in dtypes.INTEGERS:
+        if x.dtype in dtypes.INTEGERS and not (encoding_of(x) or encoding_of(y)):
             x, y = cast(x, dtypes.int32), cast(y, dtypes.int32)
     return products.matmul(x, y, bool(transpose_a), bool(transpose_b))
 
@@ -108,7 +109,7 @@ def reduce(op: str, reducer: reductions.Reducer, x: Value, axis: Any, keepdims: 
     """A reduction. Averages are float32, sums and products of booleans int32."""
     if x.dtype is not float32:
         if reducer is Mean or reducer is reductions.Variance:
-            x = cast(x, float32)
+            x = cast(dequantize(x), float32)
         elif x.dtype == dtypes.bool_ and (reducer is Sum or reducer is Prod):
             x = cast(x, dtypes.int32)
     axes = as_axes(axis)

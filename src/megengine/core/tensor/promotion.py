@@ -9,8 +9,11 @@ from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import DType
 from tensorkiln.core.errors import DTypeError, ShapeError
 from tensorkiln.core.values import Handle, Value, scalar
+from tensorkiln.ops.encoded import quantize, with_encoding
 from tensorkiln.ops.host import from_host
 from tensorkiln.prims.pointwise import cast
+
+from .dtype import encoding_in
 
 _NARROWED = {
     dtypes.float64: dtypes.float32,
@@ -28,9 +31,15 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
 
 
 def as_value(data: Any, dtype: DTypeLike | None = None) -> Value:
-    """The value of a tensor, or a copy of an array, a number or nested lists."""
+    """The value of a tensor, or a copy of an array, a number or nested lists.
+
+    With a quantized `dtype`, plain data are the stored integers.
+    """
     if isinstance(data, Handle):
-        return data.value if dtype is None else cast(data.value, as_dtype(dtype))
+        if dtype is None:
+            return data.value
+        encoding = encoding_in(dtype)
+        return cast(data.value, as_dtype(dtype)) if encoding is None else quantize(data.value, encoding)
     if data is None:
         raise DTypeError("expected a tensor, an array or a number, not None")
     try:
@@ -39,7 +48,8 @@ def as_value(data: Any, dtype: DTypeLike | None = None) -> Value:
         raise ShapeError(f"cannot make a tensor from this {type(data).__name__}: {error}") from None
     if array.dtype.kind in "OSUc" and (dtype is None or array.dtype.kind == "c"):
         raise DTypeError(f"cannot make a tensor from a {type(data).__name__} of dtype {array.dtype}")
-    return from_host(array, as_dtype(array.dtype if dtype is None else dtype))
+    dtype = array.dtype if dtype is None else dtype
+    return with_encoding(from_host(array, as_dtype(dtype)), encoding_in(dtype))
 
 
 def result_dtype(found: set[DType], has_float_number: bool = False) -> DType:

@@ -1,6 +1,7 @@
 """Pooling, and the sliding windows themselves."""
 
 from tensorkiln.core.values import Value
+from tensorkiln.ops import encoded
 from tensorkiln.ops.convolution import symmetric_window
 from tensorkiln.ops.pooling import average_pool, covering_window, max_pool
 from tensorkiln.prims.window import Fold, Unfold, Window
@@ -42,7 +43,13 @@ def avg_pool2d(
     if mode == "max":
         return max_pool2d(inp, kernel_size, stride, padding)
     window = _window(op, kernel_size, stride, padding)
-    return wrap(average_pool(with_rank(op, floating(inp), 4), window, mode == "average"))
+    return _average(with_rank(op, as_value(inp), 4), window, mode == "average")
+
+
+def _average(x: Value, window: Window, count_padding: bool) -> Tensor:
+    if isinstance(x, encoded.Encoded):
+        return wrap(encoded.average_pool(x, window, count_padding))
+    return wrap(average_pool(floating(wrap(x)), window, count_padding))
 
 
 def _adaptive_window(op: str, x: Value, oshp: Lengths | Tensor) -> Window:
@@ -57,8 +64,8 @@ def adaptive_max_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
 
 def adaptive_avg_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
     """Average pooling to size `oshp`, with stride `in // out` and windows that reach the far edge."""
-    x = floating(inp)
-    return wrap(average_pool(x, _adaptive_window("adaptive_avg_pool2d", x, oshp), count_padding=True))
+    x = as_value(inp)
+    return _average(x, _adaptive_window("adaptive_avg_pool2d", x, oshp), count_padding=True)
 
 
 def sliding_window(

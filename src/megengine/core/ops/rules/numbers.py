@@ -6,6 +6,7 @@ from typing import Any
 from tensorkiln.core.dtypes import float32, int32
 from tensorkiln.core.errors import ShapeError
 from tensorkiln.core.shapes import check_axis
+from tensorkiln.ops.encoded import map_real
 from tensorkiln.prims.reduce import CumSum
 
 from .... import functional as F
@@ -16,6 +17,8 @@ from ....functional.utils import _assert_equal
 from ....tensor import Tensor, wrap
 from ..._imperative_rt import ops
 from ...tensor.arguments import as_int, as_ints
+from ...tensor.dtype import encoding_in
+from ...tensor.modes import MODES
 from .table import RULES, require, rule
 
 _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
@@ -56,6 +59,9 @@ RULES.update(
 
 @rule(ops.ElemwiseMultiType)
 def _mixed(op: ops.ElemwiseMultiType, *args: Tensor) -> Tensor:
+    name = op.mode.name
+    if name.startswith("Q") and (output := encoding_in(op.dtype)) is not None:
+        return wrap(map_real(name[1:], MODES[name[1:]].function, [arg.value for arg in args], output))
     require(op, mode=tuple(_MIXED_MODES))
     result = _elwise(*args, mode=_MIXED_MODES[op.mode.name])
     return result if op.dtype is None else result.astype(op.dtype)
