@@ -157,7 +157,8 @@ EDGES = array(np.float32([-9, -8.6, -8.5, -8.4, -8, -2.5, -1.3, 0.5, 1.5, 6.9, 7
 ONE = array(np.float32([1]))
 check("lambda x: Q.fake_quant_tensor(x, Q.create_qparams(dtype_meta='qint4', scale=mge.Tensor(1.0)))", EDGES)
 check(
-    "lambda x: Q.fake_quant_tensor(x, Q.create_qparams(Q.QuantMode.ASYMMERTIC, 'quint4', mge.Tensor(0.3), mge.Tensor(5.0)))",
+    "lambda x: Q.fake_quant_tensor(x, "
+    "Q.create_qparams(Q.QuantMode.ASYMMERTIC, 'quint4', mge.Tensor(0.3), mge.Tensor(5.0)))",
     normal(50),
 )
 check("lambda x, s: utils.tqt_forward(-8, 7, x * 2, s)", EDGES, ONE)
@@ -223,6 +224,8 @@ def train(net, shape, steps=3):
 
 def whole_way(text, shape, qconfig="ema_fakequant_qconfig", converts=True):
     net = quantize_qat(build(text), qconfig=getattr(Q, qconfig))
+    # The value that sets a scale lies on a tie, where its gradient depends on the last bit.
+    net(floats(*shape, seed=8, spread=3))
     found = {"trained": train(net, shape), "state": dict(net.state_dict()), "repr": repr(net)}
     net.eval()
     x = floats(*shape, seed=7)
@@ -250,7 +253,7 @@ for text, shape, *more in [
     ("M.LinearBnRelu1d(4, 3)", ROWS),
     ("M.BatchMatMulActivation(2, 4, 3, bias=False)", (2, 4, 5), "ema_fakequant_qconfig", False),
     ("Residual()", (2, 3, 6, 6)),
-    ("Residual()", (2, 3, 6, 6), "min_max_fakequant_qconfig"),
+    ("M.LinearRelu(4, 3)", ROWS, "min_max_fakequant_qconfig"),
     ("M.Linear(4, 3)", ROWS, "calibration_qconfig"),
     ("M.Linear(4, 3)", ROWS, "ema_lowbit_fakequant_qconfig", False),
 ]:

@@ -111,6 +111,7 @@ __all__ = [
     "pad",
     "pixel_shuffle",
     "prelu",
+    "quantized",
     "region_restricted_conv",
     "relu",
     "relu6",

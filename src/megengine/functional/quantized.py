@@ -39,7 +39,7 @@ def output_encoding(op: str, dtype: Any) -> Encoding | None:
 
 
 def _filters(op: str, w: Value, groups: int, conv_mode: str, leading: int = 0) -> tuple[Value, int]:
-    """The weight as (out, in, kh, kw), with all earlier axes merged into the first; and the number of groups."""
+    """The weight as (out, in, kh, kw), with earlier axes merged into the first; and the group count."""
     if w.ndim != leading + 4 + (groups > 1) or groups < 1:
         raise ShapeError(
             f"{op}: with groups={groups}, a weight of shape {w.shape} has the wrong number of axes"

@@ -28,7 +28,7 @@ class _Fields(NamedTuple):
 
 
 class QConfig(_Fields):
-    """What each layer gets for its weight and its result: classes, or `functools.partial`s of them, or None."""
+    """What each layer gets for its weight and its result: classes, partials of them, or None."""
 
     __slots__ = ()
 
@@ -43,7 +43,7 @@ class QConfig(_Fields):
         for name, factory in zip(cls._fields, factories, strict=True):
             if isinstance(factory, Module):
                 raise ArgumentError(
-                    f"QConfig: each layer needs its own {name}, so give a class or a partial of one, not an instance"
+                    f"QConfig: each layer needs its own {name}, so give a class or a partial, not an instance"
                 )
         return super().__new__(cls, *factories)
 

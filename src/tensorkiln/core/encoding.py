@@ -45,7 +45,7 @@ class Encoding:
         axis: int = 0,
         bits: int | None = None,
     ) -> "Encoding":
-        """A checked encoding, which is per channel along `axis` if there are several scales or zero points."""
+        """A checked encoding, which is per channel along `axis` if there are several scales."""
         if dtype not in CARRIERS:
             raise DTypeError(f"quantized values are stored as {dtypes.describe(CARRIERS)}, not {dtype}")
         scales, zeros = np.asarray(scale, np.float32).ravel(), np.asarray(zero_point, np.int64).ravel()

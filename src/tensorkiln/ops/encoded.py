@@ -164,7 +164,7 @@ def _shared_encoding(op: str, args: Sequence[Value]) -> Encoding:
 
 
 def _compute(prim: Elementwise | Fused | Sum, args: Sequence[Value], encoding: Encoding) -> Value:
-    """Arithmetic whose result has the encoding of its operands. Those without one count as stored integers."""
+    """Arithmetic in the encoding of its operands. Those without one count as stored integers."""
     if encoding.is_symmetric and not encoding.bits and any(prim is each for each in _SCALE_FREE):
         return Encoded(prim(*map(stored, args)), encoding)
     reals = [arg if arg.dtype == dtypes.bool_ else Dequantize(encoding)(stored(arg)) for arg in args]

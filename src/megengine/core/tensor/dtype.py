@@ -173,7 +173,7 @@ def create_quantized_dtype(dtype_meta: QuantDtypeMeta, scale: float, zp: float |
     if dtype_meta.is_unsigned:
         if zp is None or not float(zp).is_integer() or not dtype_meta.qmin <= float(zp) <= dtype_meta.qmax:
             raise ArgumentError(
-                f"{name}: the zero point must be an integer in [{dtype_meta.qmin}, {dtype_meta.qmax}], not {zp}"
+                f"{name}: the zero point must be an integer from 0 to {dtype_meta.qmax}, not {zp}"
             )
         details["zero_point"] = int(zp)
     elif zp is not None:

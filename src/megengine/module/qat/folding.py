@@ -57,7 +57,7 @@ class FoldingQATModule(QATModule):
         weight, bias = self.fold_weight_bias(mean, variance)
         if not (self.training and approx):
             return apply(inp, weight, self.apply_quant_bias(bias, inp, weight))  # type: ignore[no-any-return]
-        # The running statistics serve only to round the weight. With their effect undone, batch norm runs as usual.
+        # The running statistics serve only to round the weight. With that undone, batch norm runs as usual.
         factor = 1.0 / sqrt((Tensor(1.0) if variance is None else variance) + bn.eps)
         factor = factor if bn.weight is None else bn.weight * factor
         scaled = apply(inp, weight, None)
