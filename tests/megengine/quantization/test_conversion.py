@@ -37,7 +37,7 @@ def calibrated(net, x, qconfig=Q.min_max_fakequant_qconfig):
         (lambda: M.ConvTransposeRelu2d(4, 3, 3, 2, 1, 1), (2, 4, 3, 3)),
         (lambda: M.ConvTransposeBnRelu2d(4, 6, 2, 2, groups=2), (2, 4, 3, 3)),
         (lambda: M.ConvBn2d(4, 3, 1, affine=False), (2, 4, 3, 3)),
-        (lambda: M.LinearBnRelu1d(4, 3, bias=False), (5, 4)),
+        (lambda: M.LinearBnRelu1d(4, 9, bias=False), (9, 4)),
         (lambda: M.Linear(4, 3), (2, 5, 4)),
         (lambda: M.BatchMatMulActivation(2, 4, 3, bias=False, nonlinear_mode="relu"), (2, 4, 5)),
     ],
@@ -103,7 +103,7 @@ def test_assignment_keeps_the_scale():
     q = mge.Tensor([1.0, 2, 3]).astype(D.qint8(0.5))
     q[:2] = mge.Tensor([4.0, 5]).astype(D.qint8(0.25))
     assert q.astype("float32").tolist() == [4, 5, 3]
-    q[...] = mge.Tensor([0.5, 1, 99])
+    q[:] = mge.Tensor([0.5, 1, 99])
     assert q.tolist() == [1, 2, 127]
 
 
