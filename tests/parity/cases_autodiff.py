@@ -199,6 +199,48 @@ class ThroughNumPy(Function):
         return mge.Tensor(np.bincount(self.index.numpy(), dy.numpy(), 4)), None
 
 
+class Cube(Function):
+    def forward(self, x):
+        self.x = x
+        return x**3
+
+    def backward(self, dy):
+        return dy * 3 * self.x**2
+
+
+class Counting(Function):
+    """Changes an input, returns a list, and leaves out the last gradient."""
+
+    def forward(self, x, calls):
+        calls += len(type(x).__name__) + x.bonus
+        return [x * 2]
+
+    def backward(self, dy):
+        return dy * 5
+
+
+def twice_through(function, x):
+    with GradManager().attach(x) as outer:
+        with GradManager().attach(x) as inner:
+            inner.backward(function(x) ** 2)
+        slope, x.grad = x.grad, None
+        outer.backward(slope * slope)
+    return slope, x.grad
+
+
+@case
+def a_function_sees_its_own_inputs():
+    x, calls = mge.Parameter([1.0, 2.0]), mge.Tensor(0)
+    x.bonus = 100
+    with GradManager().attach(x) as manager:
+        out = Counting()(x, calls)
+        manager.backward(out[0].sum(), mge.Tensor([3.0]))
+    return type(out).__name__, out, calls, x.grad
+
+
+check("lambda x: twice_through(Cube(), x)", normal(3), grad=False)
+check("lambda x: twice_through(Sigmoid(), x)", normal(3), grad=False)
+check("lambda x: twice_through(RoundThrough(4), x)", normal(3), grad=False)
 check("lambda x: Sigmoid()(x) * x", normal(2, 3))
 check("lambda x: RoundThrough(4)(x * x)", normal(5))
 check("lambda x, y: SumAndProduct()(x, y)", normal(3), normal(3))

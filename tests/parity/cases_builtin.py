@@ -25,6 +25,11 @@ def op(text, *inputs, pick=":", **options):
     check(f"lambda *xs: apply(B.{text}, *xs)[{pick}]", *inputs, **options)
 
 
+def global_seed():
+    mge.random.seed(5)
+    return 5
+
+
 def fixed(values):
     return array(values, grad=False)
 
@@ -152,6 +157,30 @@ op("InstanceNorm(affine=False, group=4)", IMAGES, pick="0")
 # The original's norm of the weights drops fractions.
 WHOLE = integers(5, dtype="float32")
 op("LAMBUpdate(0.9, 0.99, 3, 0.1, 0.01, 1e-8)", normal(5), uniform(5), WHOLE, normal(5), grad=False)
+
+STATE, STEPS = normal(2, 3), normal(4, 2, 5)
+op("RNNCell('tanh')", normal(2, 5), normal(3, 5), normal(1, 3), STATE, normal(3, 3), normal(1, 3), grad=False)
+op(
+    "LSTMCell()",
+    normal(2, 5),
+    normal(12, 5),
+    normal(1, 12),
+    STATE,
+    normal(12, 3),
+    normal(1, 12),
+    STATE,
+    pick=":2",
+    grad=False,
+)
+op("RNN(hidden_size=3, nonlineMode='tanh')", STEPS, normal(1, 2, 3), normal(3, 10), pick=":2", grad=False)
+op("LSTM(2, True, hidden_size=3)", STEPS, *[normal(4, 2, 3)] * 2, normal(12, 42), pick=":3", grad=False)
+op(
+    "MultiHeadAttn(2, 8, 8, 8, 8, 8, 8, 8, sm_scaler=0.5, seed=global_seed())",
+    *[normal(2, 3, 8)] * 3,
+    normal(256, scale=0.3),
+    pick="0",
+    grad=False,
+)
 
 ROIS = fixed([[0, 0.5, 1, 4, 4.5], [1, 1, 0, 3, 5]])
 SHIFT = [[1, 0.25, 0.5], [0, 1, -0.5]]

@@ -68,7 +68,7 @@ check("lambda x: assign(x, x < 0, 0)", normal(4, 3))
 check("lambda x, y: assign(x, x < 0, y)", normal(4, 3), normal())
 check("lambda x, y: assign(x, [1, 1], y)", normal(3), array([5.0, 6.0]), grad=False)
 
-for index in "3", "-4", "0, 0, 0", "..., ...", "1.5", "T([0.5])", "[0, 1], [0, 1, 2]", "'a'":
+for index in "7", "-4", "0, 0, 0", "..., ...", "1.5", "T([0.5])", "[0, 1], [0, 1, 2]", "'a'":
     raises(f"lambda x: x[{index}]", normal(3, 4))
 raises("lambda x, y: assign(x, 0, y)", normal(2, 3), normal(2))
 raises("lambda x, y: assign(x, [0, 1], y)", normal(2, 3), normal(3, 3))

@@ -15,6 +15,7 @@ from tensorkiln.core.primitive import overwrite
 from tensorkiln.core.values import Value
 from tensorkiln.prims.broadcast import full
 from tensorkiln.prims.elementwise import add
+from tensorkiln.prims.shape import reshape
 from tensorkiln.transforms.tape import Recorder, Tracked, settled
 
 from ..core.tensor.promotion import as_value
@@ -187,4 +188,10 @@ def _seeds(y: Tensor | Sequence[Tensor] | None, dy: Any) -> tuple[list[Value], l
         raise ArgumentError(
             f"GradManager.backward: {len(dys)} gradients were given for {len(outputs)} tensors"
         )
-    return outputs, [as_value(grad, output.dtype) for grad, output in zip(dys, outputs, strict=True)]
+    return outputs, list(map(_seed, dys, outputs))
+
+
+def _seed(grad: Any, output: Value) -> Value:
+    value = as_value(grad, output.dtype)
+    # MegEngine does not tell a scalar from a vector of one element.
+    return reshape(value, output.shape) if value.size == output.size == 1 else value

@@ -60,7 +60,7 @@ def lanczos(x, tap):
 
 
 def corner_numbers(y, x):
-    rows, columns = (np.clip(np.floor(at) + [[0], [1]], 0, last) for at, last in ((y, 4), (x, 5)))
+    rows, columns = (np.clip(np.floor(at) + np.arange(2)[:, None], 0, last) for at, last in ((y, 4), (x, 5)))
     return (rows[:, :, None] * 6 + columns[:, None]).reshape(2, 4, 19)
 
 

@@ -8,10 +8,10 @@ from tensorkiln.core.errors import ArgumentError, DTypeError
 from ....tensor import Tensor
 from ..._imperative_rt import ops
 from ..subgraph import Subgraph
-from . import arrays, indexing, layers, numbers, quantized, vision
+from . import arrays, indexing, layers, numbers, quantized, sequences, vision
 from .table import RULES
 
-__all__ = ["arrays", "indexing", "layers", "numbers", "quantized", "run", "vision"]
+__all__ = ["arrays", "indexing", "layers", "numbers", "quantized", "run", "sequences", "vision"]
 
 RULES[Subgraph] = Subgraph.run
 
