@@ -81,7 +81,7 @@ class trace:  # noqa: N801
         if self._profile is not None:
             self._profile.clear()
         result = self._call(args, kwargs)
-        if self._can_dump:
+        if self._can_dump and not stack.get():
             self._example = args, kwargs
             self._output_names = sorted(result) if isinstance(result, dict) else None
         return result

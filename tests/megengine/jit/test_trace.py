@@ -487,6 +487,19 @@ def test_ever_changing_shapes_and_numbers_stop_compiling(pure):
     assert compilations(function) <= 10
 
 
+@quick
+def test_more_shapes_than_the_cache_holds_do_not_keep_compiling():
+    function = trace(lambda x: ((x + 1) * 2 - x).sum())
+
+    def cycle(lengths):
+        before = compilations(function)
+        for length in [*lengths] * 8:
+            assert function(F.ones(length)).item() == 3 * length
+        return compilations(function) - before
+
+    assert [cycle(range(1, 50)), cycle(range(1, 50)), cycle([77]), cycle([77])] == [32, 0, 1, 0]
+
+
 @both
 def test_threads_share_a_traced_function(pure):
     weight, results = randn(3), {}

@@ -22,8 +22,7 @@ from ...core.errors import TransformError
 from ...core.interpreter import Interpreter, no_transforms, stack
 from ...core.primitive import Primitive
 from ...core.values import Array, Handle, Tracer, Value, concrete, spec_of
-from ...graph.evaluate import evaluate
-from ...graph.ir import Graph, Node
+from ...graph.ir import Constant, Node, Result, in_order
 from ...transforms import tape
 from ...transforms.custom import CustomDerivative
 from ...transforms.tape import Tracked
@@ -178,7 +177,7 @@ class Session(Interpreter):
         return grads
 
     def apply_layer(self, layer: Any, x: Handle, wrap: Callable[[Value], Handle]) -> Any:
-        """`layer.forward(x)`, which must depend on nothing but the layer's attributes and the value of `x`."""
+        """`layer.forward(x)`, which must depend only on the layer's attributes and the value of `x`."""
         operand, known, attributes = x.value, self.path[-1].shortcut, layer.__dict__
         if type(operand) is not Pending or operand.interpreter is not self:
             return layer.forward(x)
@@ -311,19 +310,28 @@ def _salvage(
     path: Sequence[Event], results: Sequence[Pending], in_use: bytes, inputs: Inputs, replaces: dict[int, int]
 ) -> None:
     """After a failure, leave state as it was before the segment, and compute what else can be."""
-    nodes, effects = as_nodes(path, list(map(Node.constant, inputs)))
-    sound = True
-    for pending in list(itertools.compress(results, in_use)):
+    nodes, _ = as_nodes(path, list(map(Node.constant, inputs)))
+    lost = []
+    for pending in itertools.compress(results, in_use):
         if pending.index in replaces:
             pending.become(inputs[replaces[pending.index]])
-            continue
-        graph = Graph((), (nodes[pending.index],))
-        pending.interpreter = _Failed()
-        if sound and set(effects).isdisjoint(graph.nodes()):
-            try:
-                pending.become(evaluate(graph, ())[0])
-            except Exception:
-                sound = False
+        else:
+            pending.interpreter = _Failed()
+            lost.append(pending)
+    values: dict[Node, Any] = {}
+    for node in in_order([nodes[pending.index] for pending in lost]):
+        op = node.op
+        args: list[Any] = [values.get(arg) for arg in node.args]
+        if isinstance(op, Constant):
+            values[node] = op.array
+        elif isinstance(op, Result) and args[0] is not None:
+            values[node] = args[0][op.index]
+        elif isinstance(op, Primitive) and not op.has_effects and all(arg is not None for arg in args):
+            with contextlib.suppress(Exception):
+                values[node] = op(*args)
+    for pending in lost:
+        if nodes[pending.index] in values:
+            pending.become(values[nodes[pending.index]])
 
 
 def stored(value: Value) -> Value:

@@ -4,7 +4,6 @@ Compilation speculates. Inputs that look permanent (weights in inference, Python
 constants, which each call checks; one that has changed is an input from then on.
 """
 
-import collections
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
@@ -23,27 +22,34 @@ Inputs: TypeAlias = list[Any]
 
 # Constants that lasted this many calls, as weights do through an evaluation, are worth compiling in again.
 _LONG_LIVED = 50
+# With no more results than this, a segment gains little from a place among the compiled ones.
+_TINY = 2
 
 
 class Budget:
     """Bounds the compiled segments of one function, and the time that goes into compiling them.
 
     The first few compile at once. Later ones must come back first, the more often the more were evicted,
-    so that ever-changing shapes end up on the eager kernels.
+    and evict only one that has been idle meanwhile. So ever-changing shapes end up on the eager kernels.
     """
 
     def __init__(self, compiler: Compiler, capacity: int = 32, at_once: int = 8) -> None:
         self.compiler, self.capacity, self.at_once = compiler, capacity, at_once
-        self.compilations = self.evictions = 0
-        self.compiled: collections.OrderedDict[Segment, None] = collections.OrderedDict()
+        self.compilations = self.evictions = self.clock = 0
+        self.compiled: set[Segment] = set()
 
     def admit(self, segment: "Segment") -> bool:
-        if self.compilations >= self.at_once and segment.calls <= 2 + self.evictions:
+        if self.compilations >= self.at_once and (segment.is_tiny or segment.calls <= 2 + self.evictions):
             return False
-        self.compiled[segment] = None
-        if len(self.compiled) > self.capacity:
-            self.compiled.popitem(last=False)[0].forget()
+        if len(self.compiled) >= self.capacity:
+            stalest = min(self.compiled, key=operator.attrgetter("last_run"))
+            if stalest.last_run > segment.first_run:
+                segment.calls = 0
+                return False
+            self.compiled.remove(stalest)
+            stalest.forget()
             self.evictions += 1
+        self.compiled.add(segment)
         return True
 
 
@@ -53,7 +59,9 @@ class Segment:
     def __init__(self, path: Sequence[Event], live: Sequence[int], inputs: Inputs, budget: Budget) -> None:
         self.path, self.live, self.budget = path, live, budget
         self.specs: list[Spec] = list(map(spec_of, inputs))
-        self.calls = 0
+        # The runs since it was last compiled or turned away, with the budget's clock at the first and last.
+        self.calls = self.first_run = self.last_run = 0
+        self.is_tiny = sum(len(event.specs) for event in path) <= _TINY
         self._compiled: _Compiled | None = None
         self._interpreted: Graph | None = None
         # Inputs that must not become constants.
@@ -92,13 +100,14 @@ class Segment:
         if not self.live and not self._has_effects:
             return ()
         self.calls += 1
+        self.last_run = self.budget.clock = self.budget.clock + 1
         compiled = self._compiled
         if compiled is None:
+            if self.calls == 1:
+                self.first_run = self.last_run
             if not self.budget.admit(self) and not self._has_effects:
                 return self._interpret(inputs)
         elif compiled.fits(inputs):
-            if self in self.budget.compiled:
-                self.budget.compiled.move_to_end(self)
             return compiled.run(inputs)
         else:
             brief = self.calls <= _LONG_LIVED
