@@ -134,6 +134,9 @@ def call(cls: type[ArrayBase], op: Operator, args: Sequence[Any], kwargs: dict[s
     if kwargs:
         out, ctx = kwargs.pop("out", None), kwargs.pop("ctx", None)
         kwargs.pop("name", None)
+        if isinstance(out, ArrayBase) and not args and "shape" in op.defaults:
+            # An operator that makes an array takes what it was not told from `out`.
+            kwargs |= {key: x for key, x in (("shape", out.shape), ("dtype", out._dtype)) if kwargs.get(key) is None}
     inputs = [x for x in args if x is not None]
     if op.variadic and "num_args" in op.defaults:
         kwargs.setdefault("num_args", len(inputs))
@@ -267,7 +270,12 @@ def _arrange_filter(op: Operator, inputs: Sequence[Any], attributes: Attributes,
     return NotImplemented
 
 
+def _keep_failure(op: Operator, inputs: Sequence[Any], attributes: Attributes, out: Any) -> Any:
+    return NotImplemented if attributes["init_output"] or out is None or out.asscalar() else out
+
+
 SPECIAL[lookup("Convolution")] = _arrange_filter
+SPECIAL[lookup("all_finite")] = SPECIAL[lookup("multi_all_finite")] = _keep_failure
 
 
 class ArrayFunction(OperatorFunction):

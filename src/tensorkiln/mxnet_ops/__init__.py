@@ -2,7 +2,18 @@
 
 from . import (  # noqa: F401
     arithmetic,
+    boxes,
     creation,
+    detection,
+    images,
+    linalg,
+    products,
+    regions,
+    sampling,
+    sequences,
+    statistics,
+    updates,
+    warping,
     layers,
     losses,
     normalization,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core import dtypes
 from ..core.dtypes import DType
+from ..core.values import Operand
 from ..formats.mxnet.arrays import DTYPES
 
 Floats: TypeAlias = tuple[float, ...]
@@ -74,6 +75,7 @@ def _choice(options: tuple[str, ...], given: Any) -> str:
 _PARSERS: dict[Any, Parser] = {
     int: _integer,
     float: _number,
+    Operand: _number,
     bool: _truth,
     str: str,
     DType: as_dtype,

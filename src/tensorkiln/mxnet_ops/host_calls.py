@@ -1,0 +1,81 @@
+"""Steps that must see their operands' numbers, as primitives, so that graphs can hold them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.dtypes import FLOATS
+from ..core.interpreter import no_transforms
+from ..core.primitive import Derivatives, Kept, Primitive
+from ..core.values import Array, Spec, Value, spec_of
+from ..prims.broadcast import or_zeros
+from ..transforms.tape import vjp
+
+
+@dataclass(frozen=True)
+class HostCall(Primitive[tuple[Value, ...]]):
+    """`function(*operands, *settings)`, which gives one array for each of `specs`.
+
+    `gradient(cotangents, operands, results, *settings)` is written with primitives. Without it the
+    results count as constants.
+    """
+
+    multiple_results = True
+    function: Callable[..., Sequence[Any]]
+    specs: tuple[Spec, ...]
+    settings: tuple[Any, ...] = ()
+    gradient: Callable[..., Derivatives] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__.strip("_")
+
+    def infer(self, *args: Spec) -> tuple[Spec, ...]:
+        return self.specs
+
+    def reference(self, *args: Array) -> tuple[Array, ...]:
+        with no_transforms():
+            found = self.function(*args, *self.settings)
+        return tuple(np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(found, self.specs, strict=True))
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept() if self.gradient is None else Kept(range(len(needed)), range(len(self.specs)))
+
+    def vjp(
+        self, grad: Derivatives, args: Sequence[Value], out: tuple[Value, ...], needed: Sequence[bool]
+    ) -> Derivatives:
+        if self.gradient is None:
+            return [None] * len(args)
+        return self.gradient(list(map(or_zeros, grad, out)), args, out, *self.settings)
+
+
+def opaque(function: Callable[..., Sequence[Value]], specs: Sequence[Spec], *settings: Any) -> HostCall:
+    """A function written with primitives, which may read numbers. Its gradient runs it once more."""
+    return HostCall(_run_opaque, tuple(specs), (function, settings), _opaque_gradient)
+
+
+def _run_opaque(*args: Any) -> Sequence[Value]:
+    *operands, function, settings = args
+    return function(*operands, *settings)  # type: ignore[no-any-return]
+
+
+def _pull_back(*args: Any) -> Sequence[Value]:
+    *values, function, settings, count = args
+    operands = values[:count]
+    floats = [at for at, operand in enumerate(operands) if operand.dtype in FLOATS]
+
+    def of_floats(*varied: Value) -> Sequence[Value]:
+        given = dict(zip(floats, varied, strict=True))
+        return function(*[given.get(at, x) for at, x in enumerate(operands)], *settings)  # type: ignore[no-any-return]
+
+    return vjp(of_floats, *[operands[at] for at in floats])[1](values[count:])
+
+
+def _opaque_gradient(
+    grads: Sequence[Value], args: Sequence[Value], out: Sequence[Value], function: Any, settings: Any
+) -> Derivatives:
+    specs = [spec_of(arg) for arg in args if arg.dtype in FLOATS]
+    found = iter(opaque(_pull_back, specs, function, settings, len(args))(*args, *grads))
+    return [next(found) if arg.dtype in FLOATS else None for arg in args]
