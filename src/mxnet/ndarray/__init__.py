@@ -1,7 +1,7 @@
 """Arrays and their operators, also known as `mx.nd`."""
 
 # ruff: noqa: F401, F403
-from . import _internal, op
+from . import _internal, contrib, image, linalg, op, random, sparse
 from .creation import *
 from .files import *
 from .functions import *

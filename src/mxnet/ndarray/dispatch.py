@@ -187,7 +187,7 @@ def invoke(
         found = (found,)
     step = step_of(inputs, op, attributes) if recording else None
     if out is not None:
-        _deliver(op.name, found, step, out)
+        deliver(op.name, found, step, out)
         return out
     arrays = results(cls, found, step, ctx)
     return arrays[0] if len(arrays) == 1 else arrays
@@ -231,7 +231,7 @@ def refuse_if_recorded(target: ArrayBase) -> None:
         )
 
 
-def _deliver(name: str, values: Sequence[Value], step: Step | None, out: Any) -> None:
+def deliver(name: str, values: Sequence[Value], step: Step | None, out: Any) -> None:
     targets = [out] if isinstance(out, ArrayBase) else list(out)
     if len(targets) != len(values):
         raise MXNetError(f"{name} has {len(values)} outputs, but out holds {len(targets)} arrays")

@@ -11,17 +11,17 @@ from tensorkiln.formats.mxnet.arrays import Record, SparseArray, read_arrays, wr
 from tensorkiln.prims.broadcast import full
 
 from ..base import MXNetError
+from ..context import usable
 from ..util import is_np_shape
 from .ndarray import NDArray
+from .sparse_dispatch import wrap
 
 __all__ = ["load", "load_frombuffer", "save"]
 
 
 def from_record(record: Record, cls: type[NDArray] = NDArray) -> Any:
     if isinstance(record, SparseArray):
-        from . import sparse
-
-        return sparse.wrap(record)
+        return wrap(record, usable(None))
     return cls._wrap(full((0,), 0, dtypes.float32) if record is None else record)
 
 
