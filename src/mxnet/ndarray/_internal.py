@@ -12,15 +12,26 @@ __all__ = [
     "_Logical_Or", "_Logical_Xor", "_Maximum", "_MaximumScalar", "_Minimum", "_MinimumScalar", "_Minus",
     "_MinusScalar", "_Mod", "_ModScalar", "_Mul", "_MulScalar", "_NotEqualScalar", "_Not_Equal", "_Plus",
     "_PlusScalar", "_Power", "_PowerScalar", "_RDivScalar", "_RMinusScalar", "_RModScalar", "_RPowerScalar",
-    "_add", "_arange", "_copy", "_copyto", "_crop_assign", "_crop_assign_scalar", "_div", "_div_scalar",
-    "_equal", "_equal_scalar", "_eye", "_full", "_grad_add", "_greater", "_greater_equal",
-    "_greater_equal_scalar", "_greater_scalar", "_hypot", "_hypot_scalar", "_identity_with_attr_like_rhs",
-    "_lesser", "_lesser_equal", "_lesser_equal_scalar", "_lesser_scalar", "_linspace", "_logical_and",
-    "_logical_and_scalar", "_logical_or", "_logical_or_scalar", "_logical_xor", "_logical_xor_scalar",
-    "_maximum", "_maximum_scalar", "_minimum", "_minimum_scalar", "_minus", "_minus_scalar", "_mod",
-    "_mod_scalar", "_mul", "_mul_scalar", "_not_equal", "_not_equal_scalar", "_ones", "_plus", "_plus_scalar",
-    "_power", "_power_scalar", "_ravel_multi_index", "_rdiv_scalar", "_rminus_scalar", "_rmod_scalar",
-    "_rnn_param_concat", "_rpower_scalar", "_scatter_set_nd", "_slice_assign", "_slice_assign_scalar",
+    "_adamw_update", "_add", "_arange", "_copy", "_copyto", "_crop_assign", "_crop_assign_scalar", "_div",
+    "_div_scalar", "_equal", "_equal_scalar", "_eye", "_full", "_grad_add", "_greater", "_greater_equal",
+    "_greater_equal_scalar", "_greater_scalar", "_histogram", "_hypot", "_hypot_scalar",
+    "_identity_with_attr_like_rhs", "_lesser", "_lesser_equal", "_lesser_equal_scalar", "_lesser_scalar",
+    "_linspace", "_logical_and", "_logical_and_scalar", "_logical_or", "_logical_or_scalar", "_logical_xor",
+    "_logical_xor_scalar", "_maximum", "_maximum_scalar", "_minimum", "_minimum_scalar", "_minus",
+    "_minus_scalar", "_mod", "_mod_scalar", "_mp_adamw_update", "_mul", "_mul_scalar", "_multi_adamw_update",
+    "_multi_lamb_update", "_multi_mp_adamw_update", "_multi_mp_lamb_update", "_not_equal",
+    "_not_equal_scalar", "_ones", "_plus", "_plus_scalar", "_power", "_power_scalar", "_random_exponential",
+    "_random_exponential_like", "_random_gamma", "_random_gamma_like",
+    "_random_generalized_negative_binomial", "_random_generalized_negative_binomial_like",
+    "_random_negative_binomial", "_random_negative_binomial_like", "_random_normal", "_random_normal_like",
+    "_random_pdf_dirichlet", "_random_pdf_exponential", "_random_pdf_gamma",
+    "_random_pdf_generalized_negative_binomial", "_random_pdf_negative_binomial", "_random_pdf_normal",
+    "_random_pdf_poisson", "_random_pdf_uniform", "_random_poisson", "_random_poisson_like",
+    "_random_randint", "_random_uniform", "_random_uniform_like", "_ravel_multi_index", "_rdiv_scalar",
+    "_rminus_scalar", "_rmod_scalar", "_rnn_param_concat", "_rpower_scalar", "_sample_exponential",
+    "_sample_gamma", "_sample_generalized_negative_binomial", "_sample_multinomial",
+    "_sample_negative_binomial", "_sample_normal", "_sample_poisson", "_sample_uniform",
+    "_sample_unique_zipfian", "_scatter_set_nd", "_shuffle", "_slice_assign", "_slice_assign_scalar",
     "_split_v2", "_square_sum", "_sub", "_unravel_index", "_zeros", "_zeros_without_dtype",
 ]
 
@@ -64,6 +75,7 @@ _RDivScalar = ArrayFunction("_RDivScalar", NDArray)
 _RMinusScalar = ArrayFunction("_RMinusScalar", NDArray)
 _RModScalar = ArrayFunction("_RModScalar", NDArray)
 _RPowerScalar = ArrayFunction("_RPowerScalar", NDArray)
+_adamw_update = ArrayFunction("_adamw_update", NDArray)
 _add = ArrayFunction("_add", NDArray)
 _arange = ArrayFunction("_arange", NDArray)
 _copy = ArrayFunction("_copy", NDArray)
@@ -81,6 +93,7 @@ _greater = ArrayFunction("_greater", NDArray)
 _greater_equal = ArrayFunction("_greater_equal", NDArray)
 _greater_equal_scalar = ArrayFunction("_greater_equal_scalar", NDArray)
 _greater_scalar = ArrayFunction("_greater_scalar", NDArray)
+_histogram = ArrayFunction("_histogram", NDArray)
 _hypot = ArrayFunction("_hypot", NDArray)
 _hypot_scalar = ArrayFunction("_hypot_scalar", NDArray)
 _identity_with_attr_like_rhs = ArrayFunction("_identity_with_attr_like_rhs", NDArray)
@@ -103,8 +116,13 @@ _minus = ArrayFunction("_minus", NDArray)
 _minus_scalar = ArrayFunction("_minus_scalar", NDArray)
 _mod = ArrayFunction("_mod", NDArray)
 _mod_scalar = ArrayFunction("_mod_scalar", NDArray)
+_mp_adamw_update = ArrayFunction("_mp_adamw_update", NDArray)
 _mul = ArrayFunction("_mul", NDArray)
 _mul_scalar = ArrayFunction("_mul_scalar", NDArray)
+_multi_adamw_update = ArrayFunction("_multi_adamw_update", NDArray)
+_multi_lamb_update = ArrayFunction("_multi_lamb_update", NDArray)
+_multi_mp_adamw_update = ArrayFunction("_multi_mp_adamw_update", NDArray)
+_multi_mp_lamb_update = ArrayFunction("_multi_mp_lamb_update", NDArray)
 _not_equal = ArrayFunction("_not_equal", NDArray)
 _not_equal_scalar = ArrayFunction("_not_equal_scalar", NDArray)
 _ones = ArrayFunction("_ones", NDArray)
@@ -112,13 +130,46 @@ _plus = ArrayFunction("_plus", NDArray)
 _plus_scalar = ArrayFunction("_plus_scalar", NDArray)
 _power = ArrayFunction("_power", NDArray)
 _power_scalar = ArrayFunction("_power_scalar", NDArray)
+_random_exponential = ArrayFunction("_random_exponential", NDArray)
+_random_exponential_like = ArrayFunction("_random_exponential_like", NDArray)
+_random_gamma = ArrayFunction("_random_gamma", NDArray)
+_random_gamma_like = ArrayFunction("_random_gamma_like", NDArray)
+_random_generalized_negative_binomial = ArrayFunction("_random_generalized_negative_binomial", NDArray)
+_random_generalized_negative_binomial_like = ArrayFunction("_random_generalized_negative_binomial_like", NDArray)
+_random_negative_binomial = ArrayFunction("_random_negative_binomial", NDArray)
+_random_negative_binomial_like = ArrayFunction("_random_negative_binomial_like", NDArray)
+_random_normal = ArrayFunction("_random_normal", NDArray)
+_random_normal_like = ArrayFunction("_random_normal_like", NDArray)
+_random_pdf_dirichlet = ArrayFunction("_random_pdf_dirichlet", NDArray)
+_random_pdf_exponential = ArrayFunction("_random_pdf_exponential", NDArray)
+_random_pdf_gamma = ArrayFunction("_random_pdf_gamma", NDArray)
+_random_pdf_generalized_negative_binomial = ArrayFunction("_random_pdf_generalized_negative_binomial", NDArray)
+_random_pdf_negative_binomial = ArrayFunction("_random_pdf_negative_binomial", NDArray)
+_random_pdf_normal = ArrayFunction("_random_pdf_normal", NDArray)
+_random_pdf_poisson = ArrayFunction("_random_pdf_poisson", NDArray)
+_random_pdf_uniform = ArrayFunction("_random_pdf_uniform", NDArray)
+_random_poisson = ArrayFunction("_random_poisson", NDArray)
+_random_poisson_like = ArrayFunction("_random_poisson_like", NDArray)
+_random_randint = ArrayFunction("_random_randint", NDArray)
+_random_uniform = ArrayFunction("_random_uniform", NDArray)
+_random_uniform_like = ArrayFunction("_random_uniform_like", NDArray)
 _ravel_multi_index = ArrayFunction("_ravel_multi_index", NDArray)
 _rdiv_scalar = ArrayFunction("_rdiv_scalar", NDArray)
 _rminus_scalar = ArrayFunction("_rminus_scalar", NDArray)
 _rmod_scalar = ArrayFunction("_rmod_scalar", NDArray)
 _rnn_param_concat = ArrayFunction("_rnn_param_concat", NDArray)
 _rpower_scalar = ArrayFunction("_rpower_scalar", NDArray)
+_sample_exponential = ArrayFunction("_sample_exponential", NDArray)
+_sample_gamma = ArrayFunction("_sample_gamma", NDArray)
+_sample_generalized_negative_binomial = ArrayFunction("_sample_generalized_negative_binomial", NDArray)
+_sample_multinomial = ArrayFunction("_sample_multinomial", NDArray)
+_sample_negative_binomial = ArrayFunction("_sample_negative_binomial", NDArray)
+_sample_normal = ArrayFunction("_sample_normal", NDArray)
+_sample_poisson = ArrayFunction("_sample_poisson", NDArray)
+_sample_uniform = ArrayFunction("_sample_uniform", NDArray)
+_sample_unique_zipfian = ArrayFunction("_sample_unique_zipfian", NDArray)
 _scatter_set_nd = ArrayFunction("_scatter_set_nd", NDArray)
+_shuffle = ArrayFunction("_shuffle", NDArray)
 _slice_assign = ArrayFunction("_slice_assign", NDArray)
 _slice_assign_scalar = ArrayFunction("_slice_assign_scalar", NDArray)
 _split_v2 = ArrayFunction("_split_v2", NDArray)

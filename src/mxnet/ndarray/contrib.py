@@ -77,7 +77,9 @@ def isnan(data: NDArray) -> Any:
     return data != data
 
 
-def rand_zipfian(true_classes: NDArray, num_sampled: int, range_max: int, ctx: Context | None = None) -> tuple[Any, ...]:
+def rand_zipfian(
+    true_classes: NDArray, num_sampled: int, range_max: int, ctx: Context | None = None
+) -> tuple[Any, ...]:
     """Classes drawn log-uniformly with replacement, and the expected counts of the true and the drawn ones."""
     span = math.log(range_max + 1)
     drawn = (random.uniform(0, span, (num_sampled,), "float64", ctx).exp() - 1).astype("int64") % range_max
@@ -104,7 +106,13 @@ def adamw_update(
 ) -> Any:  # fmt: skip
     """Adam with a weight decay that bypasses the moments. `eta` scales the whole step."""
     kwargs |= {"lr": lr, "eta": eta, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, "wd": wd, "out": out}
-    return _step("_adamw_update", [[weight], [grad], [mean], [var]], rescale_grad, clip_gradient=clip_gradient, **kwargs)
+    return _step(
+        "_adamw_update",
+        [[weight], [grad], [mean], [var]],
+        rescale_grad,
+        clip_gradient=clip_gradient,
+        **kwargs,
+    )
 
 
 def mp_adamw_update(
@@ -138,7 +146,13 @@ def multi_lamb_update(
     out: Any = None, num_tensors: int = 0, **kwargs: Any,
 ) -> Any:  # fmt: skip
     kwargs |= {"learning_rates": lrs, "wds": wds, "step_count": step_count, "out": out}
-    return _step("_multi_lamb_update", [weights, grads, mean, var], None, num_tensors=num_tensors or len(weights), **kwargs)
+    return _step(
+        "_multi_lamb_update",
+        [weights, grads, mean, var],
+        None,
+        num_tensors=num_tensors or len(weights),
+        **kwargs,
+    )
 
 
 def multi_mp_lamb_update(

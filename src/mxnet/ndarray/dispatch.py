@@ -136,7 +136,9 @@ def call(cls: type[ArrayBase], op: Operator, args: Sequence[Any], kwargs: dict[s
         kwargs.pop("name", None)
         if isinstance(out, ArrayBase) and not args and "shape" in op.defaults:
             # An operator that makes an array takes what it was not told from `out`.
-            kwargs |= {key: x for key, x in (("shape", out.shape), ("dtype", out._dtype)) if kwargs.get(key) is None}
+            kwargs |= {
+                key: x for key, x in (("shape", out.shape), ("dtype", out._dtype)) if kwargs.get(key) is None
+            }
     inputs = [x for x in args if x is not None]
     if op.variadic and "num_args" in op.defaults:
         kwargs.setdefault("num_args", len(inputs))

@@ -7,13 +7,14 @@ from .ndarray import NDArray
 
 __all__ = [
     "ElementWiseSum", "Embedding", "FullyConnected", "LinearRegressionOutput", "LogisticRegressionOutput",
-    "MAERegressionOutput", "abs", "add_n", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh",
-    "broadcast_add", "broadcast_div", "broadcast_minus", "broadcast_mul", "broadcast_plus", "broadcast_sub",
-    "cast_storage", "cbrt", "ceil", "clip", "concat", "cos", "cosh", "degrees", "elemwise_add",
-    "elemwise_div", "elemwise_mul", "elemwise_sub", "exp", "expm1", "fix", "floor", "gamma", "gammaln", "log",
-    "log10", "log1p", "log2", "make_loss", "mean", "negative", "norm", "radians", "relu", "retain", "rint",
-    "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "slice", "sqrt", "square", "stop_gradient", "sum",
-    "tan", "tanh", "trunc", "where", "zeros_like",
+    "MAERegressionOutput", "abs", "adagrad_update", "adam_update", "add_n", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctanh", "broadcast_add", "broadcast_div", "broadcast_minus", "broadcast_mul",
+    "broadcast_plus", "broadcast_sub", "cast_storage", "cbrt", "ceil", "clip", "concat", "cos", "cosh",
+    "degrees", "dot", "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "exp", "expm1", "fix",
+    "floor", "ftrl_update", "gamma", "gammaln", "log", "log10", "log1p", "log2", "make_loss", "mean",
+    "negative", "norm", "radians", "relu", "retain", "rint", "round", "rsqrt", "sgd_mom_update", "sgd_update",
+    "sigmoid", "sign", "sin", "sinh", "slice", "sqrt", "square", "stop_gradient", "sum", "tan", "tanh",
+    "trunc", "where", "zeros_like",
 ]
 
 ElementWiseSum = ArrayFunction("_sparse_ElementWiseSum", NDArray)
@@ -23,6 +24,8 @@ LinearRegressionOutput = ArrayFunction("_sparse_LinearRegressionOutput", NDArray
 LogisticRegressionOutput = ArrayFunction("_sparse_LogisticRegressionOutput", NDArray)
 MAERegressionOutput = ArrayFunction("_sparse_MAERegressionOutput", NDArray)
 abs = ArrayFunction("_sparse_abs", NDArray)
+adagrad_update = ArrayFunction("_sparse_adagrad_update", NDArray)
+adam_update = ArrayFunction("_sparse_adam_update", NDArray)
 add_n = ArrayFunction("_sparse_add_n", NDArray)
 arccos = ArrayFunction("_sparse_arccos", NDArray)
 arccosh = ArrayFunction("_sparse_arccosh", NDArray)
@@ -44,6 +47,7 @@ concat = ArrayFunction("_sparse_concat", NDArray)
 cos = ArrayFunction("_sparse_cos", NDArray)
 cosh = ArrayFunction("_sparse_cosh", NDArray)
 degrees = ArrayFunction("_sparse_degrees", NDArray)
+dot = ArrayFunction("_sparse_dot", NDArray)
 elemwise_add = ArrayFunction("_sparse_elemwise_add", NDArray)
 elemwise_div = ArrayFunction("_sparse_elemwise_div", NDArray)
 elemwise_mul = ArrayFunction("_sparse_elemwise_mul", NDArray)
@@ -52,6 +56,7 @@ exp = ArrayFunction("_sparse_exp", NDArray)
 expm1 = ArrayFunction("_sparse_expm1", NDArray)
 fix = ArrayFunction("_sparse_fix", NDArray)
 floor = ArrayFunction("_sparse_floor", NDArray)
+ftrl_update = ArrayFunction("_sparse_ftrl_update", NDArray)
 gamma = ArrayFunction("_sparse_gamma", NDArray)
 gammaln = ArrayFunction("_sparse_gammaln", NDArray)
 log = ArrayFunction("_sparse_log", NDArray)
@@ -68,6 +73,8 @@ retain = ArrayFunction("_sparse_retain", NDArray)
 rint = ArrayFunction("_sparse_rint", NDArray)
 round = ArrayFunction("_sparse_round", NDArray)
 rsqrt = ArrayFunction("_sparse_rsqrt", NDArray)
+sgd_mom_update = ArrayFunction("_sparse_sgd_mom_update", NDArray)
+sgd_update = ArrayFunction("_sparse_sgd_update", NDArray)
 sigmoid = ArrayFunction("_sparse_sigmoid", NDArray)
 sign = ArrayFunction("_sparse_sign", NDArray)
 sin = ArrayFunction("_sparse_sin", NDArray)

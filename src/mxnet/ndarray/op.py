@@ -6,41 +6,61 @@ from .dispatch import ArrayFunction
 from .ndarray import NDArray
 
 __all__ = [
-    "Activation", "BatchNorm", "BatchNorm_v1", "BlockGrad", "Cast", "Concat", "Convolution", "Convolution_v1",
-    "Crop", "Deconvolution", "Dropout", "ElementWiseSum", "Embedding", "Flatten", "FullyConnected",
-    "GroupNorm", "IdentityAttachKLSparseReg", "InstanceNorm", "L2Normalization", "LRN", "LayerNorm",
-    "LeakyReLU", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss",
-    "Pad", "Pooling", "Pooling_v1", "Reshape", "SVMOutput", "SequenceLast", "SequenceMask", "SequenceReverse",
-    "SliceChannel", "Softmax", "SoftmaxActivation", "SoftmaxOutput", "SwapAxis", "abs", "add_n", "amp_cast",
-    "amp_multicast", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "argmax",
-    "argmax_channel", "argmin", "argsort", "batch_take", "broadcast_add", "broadcast_axes", "broadcast_axis",
-    "broadcast_div", "broadcast_equal", "broadcast_greater", "broadcast_greater_equal", "broadcast_hypot",
-    "broadcast_lesser", "broadcast_lesser_equal", "broadcast_like", "broadcast_logical_and",
-    "broadcast_logical_or", "broadcast_logical_xor", "broadcast_maximum", "broadcast_minimum",
-    "broadcast_minus", "broadcast_mod", "broadcast_mul", "broadcast_not_equal", "broadcast_plus",
-    "broadcast_power", "broadcast_sub", "broadcast_to", "cast", "cast_storage", "cbrt", "ceil",
-    "choose_element_0index", "clip", "col2im", "concat", "cos", "cosh", "crop", "cumsum", "degrees",
-    "depth_to_space", "diag", "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "erf", "erfinv",
-    "exp", "expand_dims", "expm1", "fill_element_0index", "fix", "flatten", "flip", "floor", "gamma",
-    "gammaln", "gather_nd", "hard_sigmoid", "identity", "im2col", "log", "log10", "log1p", "log2",
-    "log_softmax", "logical_not", "make_loss", "max", "max_axis", "mean", "min", "min_axis", "moments",
-    "nanprod", "nansum", "negative", "norm", "one_hot", "ones_like", "pad", "pick", "prod", "radians",
-    "ravel_multi_index", "rcbrt", "reciprocal", "relu", "repeat", "reshape", "reshape_like", "reverse",
-    "rint", "round", "rsqrt", "scatter_nd", "shape_array", "sigmoid", "sign", "sin", "sinh", "size_array",
-    "slice", "slice_axis", "slice_like", "smooth_l1", "softmax", "softmax_cross_entropy", "softmin",
-    "softsign", "sort", "space_to_depth", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient",
-    "sum", "sum_axis", "swapaxes", "take", "tan", "tanh", "tile", "topk", "transpose", "trunc",
-    "unravel_index", "where", "zeros_like",
+    "Activation", "BatchNorm", "BatchNorm_v1", "BilinearSampler", "BlockGrad", "CTCLoss", "Cast", "Concat",
+    "Convolution", "Convolution_v1", "Correlation", "Crop", "Deconvolution", "Dropout", "ElementWiseSum",
+    "Embedding", "Flatten", "FullyConnected", "GridGenerator", "GroupNorm", "IdentityAttachKLSparseReg",
+    "InstanceNorm", "L2Normalization", "LRN", "LayerNorm", "LeakyReLU", "LinearRegressionOutput",
+    "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss", "Pad", "Pooling", "Pooling_v1", "RNN",
+    "ROIPooling", "Reshape", "SVMOutput", "SequenceLast", "SequenceMask", "SequenceReverse", "SliceChannel",
+    "Softmax", "SoftmaxActivation", "SoftmaxOutput", "SpatialTransformer", "SwapAxis", "UpSampling", "abs",
+    "adam_update", "add_n", "all_finite", "amp_cast", "amp_multicast", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctanh", "argmax", "argmax_channel", "argmin", "argsort", "batch_dot",
+    "batch_take", "broadcast_add", "broadcast_axes", "broadcast_axis", "broadcast_div", "broadcast_equal",
+    "broadcast_greater", "broadcast_greater_equal", "broadcast_hypot", "broadcast_lesser",
+    "broadcast_lesser_equal", "broadcast_like", "broadcast_logical_and", "broadcast_logical_or",
+    "broadcast_logical_xor", "broadcast_maximum", "broadcast_minimum", "broadcast_minus", "broadcast_mod",
+    "broadcast_mul", "broadcast_not_equal", "broadcast_plus", "broadcast_power", "broadcast_sub",
+    "broadcast_to", "cast", "cast_storage", "cbrt", "ceil", "choose_element_0index", "clip", "col2im",
+    "concat", "cos", "cosh", "crop", "ctc_loss", "cumsum", "degrees", "depth_to_space", "diag", "dot",
+    "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "erf", "erfinv", "exp", "expand_dims",
+    "expm1", "fill_element_0index", "fix", "flatten", "flip", "floor", "ftml_update", "ftrl_update", "gamma",
+    "gammaln", "gather_nd", "hard_sigmoid", "identity", "im2col", "khatri_rao", "lamb_update_phase1",
+    "lamb_update_phase2", "linalg_det", "linalg_extractdiag", "linalg_extracttrian", "linalg_gelqf",
+    "linalg_gemm", "linalg_gemm2", "linalg_inverse", "linalg_makediag", "linalg_maketrian", "linalg_potrf",
+    "linalg_potri", "linalg_slogdet", "linalg_sumlogdiag", "linalg_syevd", "linalg_syrk", "linalg_trmm",
+    "linalg_trsm", "log", "log10", "log1p", "log2", "log_softmax", "logical_not", "make_loss", "max",
+    "max_axis", "mean", "min", "min_axis", "moments", "mp_lamb_update_phase1", "mp_lamb_update_phase2",
+    "mp_nag_mom_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_all_finite", "multi_lars",
+    "multi_mp_sgd_mom_update", "multi_mp_sgd_update", "multi_sgd_mom_update", "multi_sgd_update",
+    "multi_sum_sq", "nag_mom_update", "nanprod", "nansum", "negative", "norm", "normal", "one_hot",
+    "ones_like", "pad", "pick", "preloaded_multi_mp_sgd_mom_update", "preloaded_multi_mp_sgd_update",
+    "preloaded_multi_sgd_mom_update", "preloaded_multi_sgd_update", "prod", "radians", "random_exponential",
+    "random_gamma", "random_generalized_negative_binomial", "random_negative_binomial", "random_normal",
+    "random_pdf_dirichlet", "random_pdf_exponential", "random_pdf_gamma",
+    "random_pdf_generalized_negative_binomial", "random_pdf_negative_binomial", "random_pdf_normal",
+    "random_pdf_poisson", "random_pdf_uniform", "random_poisson", "random_randint", "random_uniform",
+    "ravel_multi_index", "rcbrt", "reciprocal", "relu", "repeat", "reset_arrays", "reshape", "reshape_like",
+    "reverse", "rint", "rmsprop_update", "rmspropalex_update", "round", "rsqrt", "sample_exponential",
+    "sample_gamma", "sample_generalized_negative_binomial", "sample_multinomial", "sample_negative_binomial",
+    "sample_normal", "sample_poisson", "sample_uniform", "scatter_nd", "sgd_mom_update", "sgd_update",
+    "shape_array", "shuffle", "sigmoid", "sign", "signsgd_update", "signum_update", "sin", "sinh",
+    "size_array", "slice", "slice_axis", "slice_like", "smooth_l1", "softmax", "softmax_cross_entropy",
+    "softmin", "softsign", "sort", "space_to_depth", "split", "sqrt", "square", "squeeze", "stack",
+    "stop_gradient", "sum", "sum_axis", "swapaxes", "take", "tan", "tanh", "tile", "topk", "transpose",
+    "trunc", "uniform", "unravel_index", "where", "zeros_like",
 ]
 
 Activation = ArrayFunction("Activation", NDArray)
 BatchNorm = ArrayFunction("BatchNorm", NDArray)
 BatchNorm_v1 = ArrayFunction("BatchNorm_v1", NDArray)
+BilinearSampler = ArrayFunction("BilinearSampler", NDArray)
 BlockGrad = ArrayFunction("BlockGrad", NDArray)
+CTCLoss = ArrayFunction("CTCLoss", NDArray)
 Cast = ArrayFunction("Cast", NDArray)
 Concat = ArrayFunction("Concat", NDArray)
 Convolution = ArrayFunction("Convolution", NDArray)
 Convolution_v1 = ArrayFunction("Convolution_v1", NDArray)
+Correlation = ArrayFunction("Correlation", NDArray)
 Crop = ArrayFunction("Crop", NDArray)
 Deconvolution = ArrayFunction("Deconvolution", NDArray)
 Dropout = ArrayFunction("Dropout", NDArray)
@@ -48,6 +68,7 @@ ElementWiseSum = ArrayFunction("ElementWiseSum", NDArray)
 Embedding = ArrayFunction("Embedding", NDArray)
 Flatten = ArrayFunction("Flatten", NDArray)
 FullyConnected = ArrayFunction("FullyConnected", NDArray)
+GridGenerator = ArrayFunction("GridGenerator", NDArray)
 GroupNorm = ArrayFunction("GroupNorm", NDArray)
 IdentityAttachKLSparseReg = ArrayFunction("IdentityAttachKLSparseReg", NDArray)
 InstanceNorm = ArrayFunction("InstanceNorm", NDArray)
@@ -62,6 +83,8 @@ MakeLoss = ArrayFunction("MakeLoss", NDArray)
 Pad = ArrayFunction("Pad", NDArray)
 Pooling = ArrayFunction("Pooling", NDArray)
 Pooling_v1 = ArrayFunction("Pooling_v1", NDArray)
+RNN = ArrayFunction("RNN", NDArray)
+ROIPooling = ArrayFunction("ROIPooling", NDArray)
 Reshape = ArrayFunction("Reshape", NDArray)
 SVMOutput = ArrayFunction("SVMOutput", NDArray)
 SequenceLast = ArrayFunction("SequenceLast", NDArray)
@@ -71,9 +94,13 @@ SliceChannel = ArrayFunction("SliceChannel", NDArray)
 Softmax = ArrayFunction("Softmax", NDArray)
 SoftmaxActivation = ArrayFunction("SoftmaxActivation", NDArray)
 SoftmaxOutput = ArrayFunction("SoftmaxOutput", NDArray)
+SpatialTransformer = ArrayFunction("SpatialTransformer", NDArray)
 SwapAxis = ArrayFunction("SwapAxis", NDArray)
+UpSampling = ArrayFunction("UpSampling", NDArray)
 abs = ArrayFunction("abs", NDArray)
+adam_update = ArrayFunction("adam_update", NDArray)
 add_n = ArrayFunction("add_n", NDArray)
+all_finite = ArrayFunction("all_finite", NDArray)
 amp_cast = ArrayFunction("amp_cast", NDArray)
 amp_multicast = ArrayFunction("amp_multicast", NDArray)
 arccos = ArrayFunction("arccos", NDArray)
@@ -86,6 +113,7 @@ argmax = ArrayFunction("argmax", NDArray)
 argmax_channel = ArrayFunction("argmax_channel", NDArray)
 argmin = ArrayFunction("argmin", NDArray)
 argsort = ArrayFunction("argsort", NDArray)
+batch_dot = ArrayFunction("batch_dot", NDArray)
 batch_take = ArrayFunction("batch_take", NDArray)
 broadcast_add = ArrayFunction("broadcast_add", NDArray)
 broadcast_axes = ArrayFunction("broadcast_axes", NDArray)
@@ -122,10 +150,12 @@ concat = ArrayFunction("concat", NDArray)
 cos = ArrayFunction("cos", NDArray)
 cosh = ArrayFunction("cosh", NDArray)
 crop = ArrayFunction("crop", NDArray)
+ctc_loss = ArrayFunction("ctc_loss", NDArray)
 cumsum = ArrayFunction("cumsum", NDArray)
 degrees = ArrayFunction("degrees", NDArray)
 depth_to_space = ArrayFunction("depth_to_space", NDArray)
 diag = ArrayFunction("diag", NDArray)
+dot = ArrayFunction("dot", NDArray)
 elemwise_add = ArrayFunction("elemwise_add", NDArray)
 elemwise_div = ArrayFunction("elemwise_div", NDArray)
 elemwise_mul = ArrayFunction("elemwise_mul", NDArray)
@@ -140,12 +170,34 @@ fix = ArrayFunction("fix", NDArray)
 flatten = ArrayFunction("flatten", NDArray)
 flip = ArrayFunction("flip", NDArray)
 floor = ArrayFunction("floor", NDArray)
+ftml_update = ArrayFunction("ftml_update", NDArray)
+ftrl_update = ArrayFunction("ftrl_update", NDArray)
 gamma = ArrayFunction("gamma", NDArray)
 gammaln = ArrayFunction("gammaln", NDArray)
 gather_nd = ArrayFunction("gather_nd", NDArray)
 hard_sigmoid = ArrayFunction("hard_sigmoid", NDArray)
 identity = ArrayFunction("identity", NDArray)
 im2col = ArrayFunction("im2col", NDArray)
+khatri_rao = ArrayFunction("khatri_rao", NDArray)
+lamb_update_phase1 = ArrayFunction("lamb_update_phase1", NDArray)
+lamb_update_phase2 = ArrayFunction("lamb_update_phase2", NDArray)
+linalg_det = ArrayFunction("linalg_det", NDArray)
+linalg_extractdiag = ArrayFunction("linalg_extractdiag", NDArray)
+linalg_extracttrian = ArrayFunction("linalg_extracttrian", NDArray)
+linalg_gelqf = ArrayFunction("linalg_gelqf", NDArray)
+linalg_gemm = ArrayFunction("linalg_gemm", NDArray)
+linalg_gemm2 = ArrayFunction("linalg_gemm2", NDArray)
+linalg_inverse = ArrayFunction("linalg_inverse", NDArray)
+linalg_makediag = ArrayFunction("linalg_makediag", NDArray)
+linalg_maketrian = ArrayFunction("linalg_maketrian", NDArray)
+linalg_potrf = ArrayFunction("linalg_potrf", NDArray)
+linalg_potri = ArrayFunction("linalg_potri", NDArray)
+linalg_slogdet = ArrayFunction("linalg_slogdet", NDArray)
+linalg_sumlogdiag = ArrayFunction("linalg_sumlogdiag", NDArray)
+linalg_syevd = ArrayFunction("linalg_syevd", NDArray)
+linalg_syrk = ArrayFunction("linalg_syrk", NDArray)
+linalg_trmm = ArrayFunction("linalg_trmm", NDArray)
+linalg_trsm = ArrayFunction("linalg_trsm", NDArray)
 log = ArrayFunction("log", NDArray)
 log10 = ArrayFunction("log10", NDArray)
 log1p = ArrayFunction("log1p", NDArray)
@@ -159,31 +211,81 @@ mean = ArrayFunction("mean", NDArray)
 min = ArrayFunction("min", NDArray)
 min_axis = ArrayFunction("min_axis", NDArray)
 moments = ArrayFunction("moments", NDArray)
+mp_lamb_update_phase1 = ArrayFunction("mp_lamb_update_phase1", NDArray)
+mp_lamb_update_phase2 = ArrayFunction("mp_lamb_update_phase2", NDArray)
+mp_nag_mom_update = ArrayFunction("mp_nag_mom_update", NDArray)
+mp_sgd_mom_update = ArrayFunction("mp_sgd_mom_update", NDArray)
+mp_sgd_update = ArrayFunction("mp_sgd_update", NDArray)
+multi_all_finite = ArrayFunction("multi_all_finite", NDArray)
+multi_lars = ArrayFunction("multi_lars", NDArray)
+multi_mp_sgd_mom_update = ArrayFunction("multi_mp_sgd_mom_update", NDArray)
+multi_mp_sgd_update = ArrayFunction("multi_mp_sgd_update", NDArray)
+multi_sgd_mom_update = ArrayFunction("multi_sgd_mom_update", NDArray)
+multi_sgd_update = ArrayFunction("multi_sgd_update", NDArray)
+multi_sum_sq = ArrayFunction("multi_sum_sq", NDArray)
+nag_mom_update = ArrayFunction("nag_mom_update", NDArray)
 nanprod = ArrayFunction("nanprod", NDArray)
 nansum = ArrayFunction("nansum", NDArray)
 negative = ArrayFunction("negative", NDArray)
 norm = ArrayFunction("norm", NDArray)
+normal = ArrayFunction("normal", NDArray)
 one_hot = ArrayFunction("one_hot", NDArray)
 ones_like = ArrayFunction("ones_like", NDArray)
 pad = ArrayFunction("pad", NDArray)
 pick = ArrayFunction("pick", NDArray)
+preloaded_multi_mp_sgd_mom_update = ArrayFunction("preloaded_multi_mp_sgd_mom_update", NDArray)
+preloaded_multi_mp_sgd_update = ArrayFunction("preloaded_multi_mp_sgd_update", NDArray)
+preloaded_multi_sgd_mom_update = ArrayFunction("preloaded_multi_sgd_mom_update", NDArray)
+preloaded_multi_sgd_update = ArrayFunction("preloaded_multi_sgd_update", NDArray)
 prod = ArrayFunction("prod", NDArray)
 radians = ArrayFunction("radians", NDArray)
+random_exponential = ArrayFunction("random_exponential", NDArray)
+random_gamma = ArrayFunction("random_gamma", NDArray)
+random_generalized_negative_binomial = ArrayFunction("random_generalized_negative_binomial", NDArray)
+random_negative_binomial = ArrayFunction("random_negative_binomial", NDArray)
+random_normal = ArrayFunction("random_normal", NDArray)
+random_pdf_dirichlet = ArrayFunction("random_pdf_dirichlet", NDArray)
+random_pdf_exponential = ArrayFunction("random_pdf_exponential", NDArray)
+random_pdf_gamma = ArrayFunction("random_pdf_gamma", NDArray)
+random_pdf_generalized_negative_binomial = ArrayFunction("random_pdf_generalized_negative_binomial", NDArray)
+random_pdf_negative_binomial = ArrayFunction("random_pdf_negative_binomial", NDArray)
+random_pdf_normal = ArrayFunction("random_pdf_normal", NDArray)
+random_pdf_poisson = ArrayFunction("random_pdf_poisson", NDArray)
+random_pdf_uniform = ArrayFunction("random_pdf_uniform", NDArray)
+random_poisson = ArrayFunction("random_poisson", NDArray)
+random_randint = ArrayFunction("random_randint", NDArray)
+random_uniform = ArrayFunction("random_uniform", NDArray)
 ravel_multi_index = ArrayFunction("ravel_multi_index", NDArray)
 rcbrt = ArrayFunction("rcbrt", NDArray)
 reciprocal = ArrayFunction("reciprocal", NDArray)
 relu = ArrayFunction("relu", NDArray)
 repeat = ArrayFunction("repeat", NDArray)
+reset_arrays = ArrayFunction("reset_arrays", NDArray)
 reshape = ArrayFunction("reshape", NDArray)
 reshape_like = ArrayFunction("reshape_like", NDArray)
 reverse = ArrayFunction("reverse", NDArray)
 rint = ArrayFunction("rint", NDArray)
+rmsprop_update = ArrayFunction("rmsprop_update", NDArray)
+rmspropalex_update = ArrayFunction("rmspropalex_update", NDArray)
 round = ArrayFunction("round", NDArray)
 rsqrt = ArrayFunction("rsqrt", NDArray)
+sample_exponential = ArrayFunction("sample_exponential", NDArray)
+sample_gamma = ArrayFunction("sample_gamma", NDArray)
+sample_generalized_negative_binomial = ArrayFunction("sample_generalized_negative_binomial", NDArray)
+sample_multinomial = ArrayFunction("sample_multinomial", NDArray)
+sample_negative_binomial = ArrayFunction("sample_negative_binomial", NDArray)
+sample_normal = ArrayFunction("sample_normal", NDArray)
+sample_poisson = ArrayFunction("sample_poisson", NDArray)
+sample_uniform = ArrayFunction("sample_uniform", NDArray)
 scatter_nd = ArrayFunction("scatter_nd", NDArray)
+sgd_mom_update = ArrayFunction("sgd_mom_update", NDArray)
+sgd_update = ArrayFunction("sgd_update", NDArray)
 shape_array = ArrayFunction("shape_array", NDArray)
+shuffle = ArrayFunction("shuffle", NDArray)
 sigmoid = ArrayFunction("sigmoid", NDArray)
 sign = ArrayFunction("sign", NDArray)
+signsgd_update = ArrayFunction("signsgd_update", NDArray)
+signum_update = ArrayFunction("signum_update", NDArray)
 sin = ArrayFunction("sin", NDArray)
 sinh = ArrayFunction("sinh", NDArray)
 size_array = ArrayFunction("size_array", NDArray)
@@ -213,6 +315,7 @@ tile = ArrayFunction("tile", NDArray)
 topk = ArrayFunction("topk", NDArray)
 transpose = ArrayFunction("transpose", NDArray)
 trunc = ArrayFunction("trunc", NDArray)
+uniform = ArrayFunction("uniform", NDArray)
 unravel_index = ArrayFunction("unravel_index", NDArray)
 where = ArrayFunction("where", NDArray)
 zeros_like = ArrayFunction("zeros_like", NDArray)

@@ -38,7 +38,9 @@ poisson_like = ArrayFunction("_random_poisson_like", NDArray)
 uniform_like = ArrayFunction("_random_uniform_like", NDArray)
 
 
-def _draw(name: str, parameters: tuple[Any, ...], shape: Any, dtype: Any, ctx: Any, out: Any, others: Any) -> Any:
+def _draw(
+    name: str, parameters: tuple[Any, ...], shape: Any, dtype: Any, ctx: Any, out: Any, others: Any
+) -> Any:
     arrays = [isinstance(parameter, NDArray) for parameter in parameters]
     if any(arrays) != all(arrays):
         raise ValueError(f"{name}: the parameters must be all numbers or all NDArrays")
@@ -46,42 +48,104 @@ def _draw(name: str, parameters: tuple[Any, ...], shape: Any, dtype: Any, ctx: A
     return call(NDArray, lookup(f"_{'sample' if arrays[0] else 'random'}_{name}"), parameters, options)
 
 
-def uniform(low: Any = 0, high: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def uniform(
+    low: Any = 0,
+    high: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Uniform from `low` up to `high`."""
     return _draw("uniform", (low, high), shape, dtype, ctx, out, kwargs)
 
 
-def normal(loc: Any = 0, scale: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def normal(
+    loc: Any = 0,
+    scale: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Normal with mean `loc` and standard deviation `scale`."""
     return _draw("normal", (loc, scale), shape, dtype, ctx, out, kwargs)
 
 
-def gamma(alpha: Any = 1, beta: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def gamma(
+    alpha: Any = 1,
+    beta: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Gamma with shape `alpha` and scale `beta`."""
     return _draw("gamma", (alpha, beta), shape, dtype, ctx, out, kwargs)
 
 
-def exponential(scale: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def exponential(
+    scale: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Exponential with mean `scale`."""
     return _draw("exponential", (1.0 / scale,), shape, dtype, ctx, out, kwargs)
 
 
-def poisson(lam: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def poisson(
+    lam: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Poisson counts with mean `lam`, as floats."""
     return _draw("poisson", (lam,), shape, dtype, ctx, out, kwargs)
 
 
-def negative_binomial(k: Any = 1, p: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def negative_binomial(
+    k: Any = 1,
+    p: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """The failures before success number `k`, where a success has probability `p`."""
     return _draw("negative_binomial", (k, p), shape, dtype, ctx, out, kwargs)
 
 
-def generalized_negative_binomial(mu: Any = 1, alpha: Any = 1, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def generalized_negative_binomial(
+    mu: Any = 1,
+    alpha: Any = 1,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Counts with mean `mu` and variance `mu + alpha * mu ** 2`."""
     return _draw("generalized_negative_binomial", (mu, alpha), shape, dtype, ctx, out, kwargs)
 
 
-def randint(low: int, high: int, shape: Any = None, dtype: Any = None, ctx: Context | None = None, out: Any = None, **kwargs: Any) -> Any:
+def randint(
+    low: int,
+    high: int,
+    shape: Any = None,
+    dtype: Any = None,
+    ctx: Context | None = None,
+    out: Any = None,
+    **kwargs: Any,
+) -> Any:
     """Integers from `low` up to, but without, `high`."""
     return _draw("randint", (low, high), shape, dtype, ctx, out, kwargs)
 
@@ -92,7 +156,12 @@ def randn(*shape: int, **kwargs: Any) -> Any:
 
 
 def multinomial(
-    data: NDArray, shape: Any = None, get_prob: bool = False, out: Any = None, dtype: Any = "int32", **kwargs: Any
+    data: NDArray,
+    shape: Any = None,
+    get_prob: bool = False,
+    out: Any = None,
+    dtype: Any = "int32",
+    **kwargs: Any,
 ) -> Any:
     """Classes drawn by the probabilities along the last axis; with `get_prob`, their log-likelihoods too."""
     return data._apply("_sample_multinomial", shape=shape, get_prob=get_prob, out=out, dtype=dtype, **kwargs)

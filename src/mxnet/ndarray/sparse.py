@@ -203,7 +203,11 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
     if hasattr(arg1, "tocsr"):
         matrix = arg1.tocsr(copy=True)
         matrix.sum_duplicates()
-        return _checked(csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape, None, dtype)._record(), shape, ctx)
+        return _checked(
+            csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape, None, dtype)._record(),
+            shape,
+            ctx,
+        )
     if not isinstance(arg1, tuple) or isinstance(arg1[0], int | np.integer):
         return _converted("csr", arg1, shape, ctx, dtype)
     values = _host(arg1[0], dtype)
@@ -213,7 +217,9 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
         return _checked(SparseArray("csr", lengths, values, (pointers, columns)), None, ctx)
     rows, columns = (_host(part, np.int64) for part in arg1[1])
     lengths = (_extent(rows), _extent(columns)) if shape is None else tuple(map(int, shape))
-    return _checked(_engine.summed("csr", lengths, np.ravel_multi_index((rows, columns), lengths), values), None, ctx)
+    return _checked(
+        _engine.summed("csr", lengths, np.ravel_multi_index((rows, columns), lengths), values), None, ctx
+    )
 
 
 def row_sparse_array(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
@@ -234,4 +240,6 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
         return row_sparse_array(source_array, None, ctx, dtype)
     if isinstance(source_array, CSRNDArray) or hasattr(source_array, "tocsr"):
         return csr_matrix(source_array, None, ctx, dtype)
-    raise ValueError(f"a sparse array is needed, not {type(source_array).__name__}; use tostype() to make one")
+    raise ValueError(
+        f"a sparse array is needed, not {type(source_array).__name__}; use tostype() to make one"
+    )

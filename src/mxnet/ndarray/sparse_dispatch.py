@@ -59,7 +59,11 @@ class SparseCell(Cell):
     @value.setter
     def value(self, new: Value) -> None:
         blank = not any(concrete(new).strides) and new.size and not concrete(new).flat[0]
-        self.store(sparse.zeros(self.stype, new.shape, new.dtype) if blank else sparse.from_dense(self.stype, concrete(new)))
+        self.store(
+            sparse.zeros(self.stype, new.shape, new.dtype)
+            if blank
+            else sparse.from_dense(self.stype, concrete(new))
+        )
 
 
 def wrap(stored: SparseArray, ctx: Context) -> Any:
@@ -81,11 +85,15 @@ def _finish(op: Operator, found: SparseArray, inputs: Sequence[Any], out: Any) -
     return out
 
 
-def _dense_result(op: Operator, value: Value, step: Step | None, like: NDArray, out: Any, stype: str = "default") -> Any:
+def _dense_result(
+    op: Operator, value: Value, step: Step | None, like: NDArray, out: Any, stype: str = "default"
+) -> Any:
     if out is not None:
         deliver(op.name, (value,), step, out)
         return out
-    return _stored_as(results(type(like) if like.stype == "default" else NDArray, (value,), step, like.context)[0], stype)
+    return _stored_as(
+        results(type(like) if like.stype == "default" else NDArray, (value,), step, like.context)[0], stype
+    )
 
 
 def _stored_as(dense: NDArray, stype: str) -> Any:
@@ -115,7 +123,12 @@ def _followed_rows(array: NDArray, numbers: Array, others: Sequence[NDArray]) ->
     if not modes.recording:
         return _rows(array, numbers), None
     variable, step = array._variable, step_of([*others, array])
-    if variable is None or array._entry is None or variable.node is None or variable.grad.stype != "row_sparse":
+    if (
+        variable is None
+        or array._entry is None
+        or variable.node is None
+        or variable.grad.stype != "row_sparse"
+    ):
         return gather(array._operand(), numbers) if _is_followed(array) else _rows(array, numbers), step
     source = Rows(array._entry, variable, numbers)
     step.inputs = [*(step.inputs or ()), entry := (source, 0, source.node, 0)]
@@ -138,7 +151,12 @@ def _dot(op: Operator, inputs: Sequence[Any], attributes: Attributes, out: Any) 
         stype = wanted or ("default" if flip or attributes["transpose_b"] else "csr")
         if lhs.ndim != 2:
             return NotImplemented
-        found = _dot(op, [rhs, lhs if flip else lhs.T], op.parse({"transpose_a": not attributes["transpose_b"], "forward_stype": "default"}), None)
+        found = _dot(
+            op,
+            [rhs, lhs if flip else lhs.T],
+            op.parse({"transpose_a": not attributes["transpose_b"], "forward_stype": "default"}),
+            None,
+        )
         if found is NotImplemented:
             return found
         return _stored_as(found.T, stype) if out is None else found.T.copyto(out)
@@ -172,7 +190,11 @@ def _update_lazily(op: Operator, inputs: Sequence[Any], attributes: Attributes, 
     """Advance only the rows that the gradient stores."""
     op.check_count(len(inputs), attributes)
     weight, grad, *states = inputs
-    if grad.stype != "row_sparse" or not attributes.get("lazy_update", True) or any(x.stype == "csr" for x in inputs):
+    if (
+        grad.stype != "row_sparse"
+        or not attributes.get("lazy_update", True)
+        or any(x.stype == "csr" for x in inputs)
+    ):
         return NotImplemented
     if grad.shape != weight.shape or any(len(state) != len(weight) for state in states):
         raise ShapeError(f"{op.name}: shapes {[x.shape for x in inputs]} do not fit")
@@ -230,19 +252,32 @@ def _scaled(op: Operator, attributes: Attributes, x: Any, other: Any) -> SparseA
 def _sliced(op: Operator, attributes: Attributes, x: SparseArray) -> SparseArray | None:
     if x.stype != "csr" or set(attributes["step"]) - {None, 1} or len(attributes["begin"]) not in (1, 2):
         return None
-    rows, *columns = (range(n)[a:b] for n, a, b in zip(x.shape, attributes["begin"], attributes["end"], strict=False))
+    rows, *columns = (
+        range(n)[a:b] for n, a, b in zip(x.shape, attributes["begin"], attributes["end"], strict=False)
+    )
     found = sparse.take_rows(x, np.arange(rows.start, rows.stop))
-    return sparse.take_columns(found, columns[0].start, columns[0].start + len(columns[0])) if columns else found
+    return (
+        sparse.take_columns(found, columns[0].start, columns[0].start + len(columns[0])) if columns else found
+    )
 
 
 def _taken(op: Operator, attributes: Attributes, x: Any, indices: Any) -> SparseArray | None:
-    if getattr(x, "stype", None) != "csr" or attributes["axis"] or attributes["mode"] == "raise" or len(indices.shape) != 1:
+    if (
+        getattr(x, "stype", None) != "csr"
+        or attributes["axis"]
+        or attributes["mode"] == "raise"
+        or len(indices.shape) != 1
+    ):
         return None
     return sparse.take_rows(x, concrete(bounded(indices, x.shape[0], attributes["mode"])))
 
 
 def _joined(op: Operator, attributes: Attributes, *parts: Any) -> SparseArray | None:
-    return sparse.stack_rows(parts) if not attributes["dim"] and all(getattr(x, "stype", "") == "csr" for x in parts) else None
+    return (
+        sparse.stack_rows(parts)
+        if not attributes["dim"] and all(getattr(x, "stype", "") == "csr" for x in parts)
+        else None
+    )
 
 
 def _reduced(op: Operator, attributes: Attributes, x: SparseArray) -> SparseArray | Value | None:
@@ -251,7 +286,12 @@ def _reduced(op: Operator, attributes: Attributes, x: SparseArray) -> SparseArra
         return op.call([x.values], attributes)  # type: ignore[no-any-return]
     if op.name == "_square_sum" and x.stype == "row_sparse" and len(x.shape) == 2 and axes == (1,) and keep:
         return sparse.from_keys(x.stype, (x.shape[0], 1), x.indices[0], op.call([x.values], attributes))
-    if op.name not in ("sum", "mean") or x.stype != "csr" or axes not in ((0,), (1,)) or attributes["exclude"]:
+    if (
+        op.name not in ("sum", "mean")
+        or x.stype != "csr"
+        or axes not in ((0,), (1,))
+        or attributes["exclude"]
+    ):
         return None
     targets, count = (sparse.row_numbers(x) if axes[0] else x.indices[1]), x.shape[1 - axes[0]]
     share = 1 / x.shape[axes[0]] if op.name == "mean" else 1
@@ -291,7 +331,9 @@ _RULES: dict[Operator, Rule] = {
     )
     for name in names.split()
 }
-_UPDATES = "sgd_update sgd_mom_update adam_update ftrl_update _sparse_adagrad_update _contrib_group_adagrad_update"
+_UPDATES = (
+    "sgd_update sgd_mom_update adam_update ftrl_update _sparse_adagrad_update _contrib_group_adagrad_update"
+)
 _OWN_FORMS = {lookup("dot"): _dot} | dict.fromkeys(map(lookup, _UPDATES.split()), _update_lazily)
 SPECIAL[lookup("cast_storage")] = _cast_storage
 SPECIAL[lookup("Embedding")] = SPECIAL[lookup("_contrib_SparseEmbedding")] = _embed

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..core import dtypes
 from ..core.errors import ShapeError
-from ..core.values import Array, Spec, Value, scalar
+from ..core.values import Array, Spec, Value
 from ..ops.indexing import along_axis
 from ..prims import elementwise as e
 from ..prims.boxes import Suppress
 from ..prims.broadcast import broadcast_to
-from ..prims.gather import gather, positions
+from ..prims.gather import gather
 from ..prims.pointwise import cast
 from ..prims.reduce import ArgSort, Max, Prod
 from ..prims.shape import reshape, stop_gradient
@@ -68,7 +68,10 @@ def box_iou(lhs: Value, rhs: Value, *, format: Format = "corner") -> Value:
 
 def decoded(offsets: Value, anchors: Value, scales: Sequence[float], given: str, limit: float = -1) -> Value:
     """Corners from the `offsets` that a detector predicts for its anchors."""
-    (centre, size), (shift, growth) = centres(anchors, given), _halves(e.mul(offsets, np.array(scales, offsets.dtype)))
+    (centre, size), (shift, growth) = (
+        centres(anchors, given),
+        _halves(e.mul(offsets, np.array(scales, offsets.dtype))),
+    )
     growth = e.minimum(growth, limit) if limit > 0 else growth
     return joined(*_around(e.add(centre, e.mul(shift, size)), e.mul(e.exp(growth), size)))
 
@@ -102,7 +105,10 @@ def box_encode(
         raise ShapeError(f"samples {samples.shape}, matches {matches.shape} and refs {refs.shape} do not fit")
     positive = e.less(0.5, samples)
     matched = gather(refs, *along_axis(cast(e.where(positive, matches, 0), dtypes.int32), 1))
-    targets, mask = e.div(e.sub(encoded(matched, anchors), means), stds), reshape(positive, (*samples.shape, 1))
+    targets, mask = (
+        e.div(e.sub(encoded(matched, anchors), means), stds),
+        reshape(positive, (*samples.shape, 1)),
+    )
     return stop_gradient(e.where(mask, targets, 0)), cast(broadcast_to(mask, targets.shape), targets.dtype)
 
 
@@ -116,7 +122,9 @@ def survivors(boxes: Value, valid: Value, classes: Value | None, threshold: floa
     if classes is not None and wide.size:
         # Each class is moved to a place of its own.
         finite = e.where(e.less(e.absolute(wide), 1e9), e.absolute(wide), 0)
-        wide = e.add(wide, e.mul(e.trunc(cast(classes, dtypes.float64)), e.add(e.mul(Max((1, 2))(finite), 2), 1)))
+        wide = e.add(
+            wide, e.mul(e.trunc(cast(classes, dtypes.float64)), e.add(e.mul(Max((1, 2))(finite), 2), 1))
+        )
     # Invalid boxes coincide, so that the first removes the others at once.
     found = Suppress(threshold, boxes.shape[1])(e.where(valid, wide, np.array([0.0, 0.0, 1.0, 1.0])))
     return e.bitwise_and(reshape(found, valid.shape), valid)
@@ -150,8 +158,14 @@ def box_nms(
     in_format: Format = "corner",
     out_format: Format = "corner",
 ) -> Value:
-    if data.ndim < 2 or min(coord_start, score_index) < 0 or max(coord_start + 3, score_index, id_index) >= data.shape[-1]:
-        raise ShapeError(f"rows of shape {data.shape} lack columns {coord_start} to {coord_start + 3}, {score_index} or {id_index}")
+    if (
+        data.ndim < 2
+        or min(coord_start, score_index) < 0
+        or max(coord_start + 3, score_index, id_index) >= data.shape[-1]
+    ):
+        raise ShapeError(
+            f"rows of shape {data.shape} lack columns {coord_start} to {coord_start + 3}, {score_index} or {id_index}"
+        )
     rows = reshape(data, (math.prod(data.shape[:-2]), *data.shape[-2:]))
     valid = e.less(valid_thresh, scores := column(rows, score_index))
     if id_index >= 0:
@@ -162,8 +176,14 @@ def box_nms(
     kept = survivors(joined(*corners(boxes, in_format)), valid, classes, overlap_thresh)
     if in_format != out_format:
         converted = (corners if out_format == "corner" else centres)(boxes, in_format)
-        rows = joined(column(rows, 0, coord_start), *converted, column(rows, coord_start + 4, rows.shape[2] - coord_start - 4))
-    return reshape(pad(chosen_first(rows, kept), [(0, data.shape[-2] - rows.shape[1]), (0, 0)], -1), data.shape)
+        rows = joined(
+            column(rows, 0, coord_start),
+            *converted,
+            column(rows, coord_start + 4, rows.shape[2] - coord_start - 4),
+        )
+    return reshape(
+        pad(chosen_first(rows, kept), [(0, data.shape[-2] - rows.shape[1]), (0, 0)], -1), data.shape
+    )
 
 
 def greedy_pairs(scores: Array, threshold: float, limit: int) -> tuple[Array, Array]:
@@ -185,7 +205,9 @@ def _matching(data: Array, sign: int, threshold: float, limit: int) -> Sequence[
 
 
 @operator("_contrib_bipartite_matching _npx_bipartite_matching", outputs=2)
-def bipartite_matching(data: Value, *, is_ascend: bool = False, threshold: float, topk: int = -1) -> tuple[Value, ...]:
+def bipartite_matching(
+    data: Value, *, is_ascend: bool = False, threshold: float, topk: int = -1
+) -> tuple[Value, ...]:
     if data.ndim < 2:
         raise ShapeError(f"scores must be matrices, not shape {data.shape}")
     specs = Spec(data.shape[:-1], data.dtype), Spec(data.shape[:-2] + data.shape[-1:], data.dtype)

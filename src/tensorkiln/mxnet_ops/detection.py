@@ -39,10 +39,14 @@ def anchors(
     """Per pixel, every size at the first ratio and then the other ratios at the first size."""
     check_images("MultiBoxPrior", data)
     if not sizes or not ratios or len(steps) != 2 or len(offsets) != 2 or 0 in data.shape[2:]:
-        raise ArgumentError(f"sizes {sizes}, ratios {ratios}, steps {steps} or offsets {offsets} are incomplete")
+        raise ArgumentError(
+            f"sizes {sizes}, ratios {ratios}, steps {steps} or offsets {offsets} are incomplete"
+        )
     height, width = data.shape[2:]
     steps = steps if min(steps) > 0 else (1 / height, 1 / width)
-    y, x = np.meshgrid((np.arange(height) + offsets[0]) * steps[0], (np.arange(width) + offsets[1]) * steps[1], indexing="ij")
+    y, x = np.meshgrid(
+        (np.arange(height) + offsets[0]) * steps[0], (np.arange(width) + offsets[1]) * steps[1], indexing="ij"
+    )
     kinds = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
     half = np.array([(size * height / width * ratio**0.5, size / ratio**0.5) for size, ratio in kinds]) / 2
     centre = np.stack([x, y], -1)[:, :, None]
@@ -72,7 +76,9 @@ def _targets(anchor: Array, label: Array, scores: Array, *settings: Any) -> Sequ
         positive = match >= 0
         if ratio > 0:
             count = max(int(positive.sum() * ratio), fewest)
-            classes[image, _hardest_negatives(scores[image], ~positive & (best < negative_threshold), count)] = 0
+            classes[
+                image, _hardest_negatives(scores[image], ~positive & (best < negative_threshold), count)
+            ] = 0
         else:
             classes[image] = 0
         matched = objects[match[positive]]
@@ -96,8 +102,15 @@ def training_targets(
 ) -> tuple[Value, ...]:
     """Labels are rows of (class, x1, y1, x2, y2), padded with -1. Class 0 of the targets is background."""
     ranks = anchor.ndim, label.ndim, cls_pred.ndim, len(variances)
-    if ranks != (3, 3, 3, 4) or anchor.shape != (1, cls_pred.shape[2], 4) or label.shape[2] < 5 or label.shape[0] != cls_pred.shape[0]:
-        raise ShapeError(f"anchors {anchor.shape}, labels {label.shape} and scores {cls_pred.shape} do not fit")
+    if (
+        ranks != (3, 3, 3, 4)
+        or anchor.shape != (1, cls_pred.shape[2], 4)
+        or label.shape[2] < 5
+        or label.shape[0] != cls_pred.shape[0]
+    ):
+        raise ShapeError(
+            f"anchors {anchor.shape}, labels {label.shape} and scores {cls_pred.shape} do not fit"
+        )
     batch, count = label.shape[0], anchor.shape[1]
     specs = tuple(Spec((batch, width * count), anchor.dtype) for width in (4, 4, 1))
     mining = negative_mining_ratio, negative_mining_thresh, minimum_negative_samples
@@ -120,24 +133,41 @@ def detections(
     nms_topk: int = -1,
 ) -> Value:
     """Rows of (class, score, x1, y1, x2, y2), best first. A suppressed row keeps its place, with class -1."""
-    if cls_prob.ndim != 3 or anchor.shape != (1, cls_prob.shape[2], 4) or not 0 <= background_id < cls_prob.shape[1]:
-        raise ShapeError(f"scores {cls_prob.shape} with background {background_id} do not fit anchors {anchor.shape}")
+    if (
+        cls_prob.ndim != 3
+        or anchor.shape != (1, cls_prob.shape[2], 4)
+        or not 0 <= background_id < cls_prob.shape[1]
+    ):
+        raise ShapeError(
+            f"scores {cls_prob.shape} with background {background_id} do not fit anchors {anchor.shape}"
+        )
     batch, _, count = cls_prob.shape
     chances = permute(stop_gradient(cls_prob), (0, 2, 1))
     chances = e.where(e.equal(positions(chances.shape, 2), background_id), -math.inf, chances)
     best = ArgExtreme(2, True)(chances)
-    scores, classes = gather(chances, *along_axis(best, 2)), e.where(e.less(background_id, best), e.sub(best, 1), best)
-    places = boxes.decoded(reshape(stop_gradient(loc_pred), (batch, count, 4)), stop_gradient(anchor), variances, "corner")
+    scores, classes = (
+        gather(chances, *along_axis(best, 2)),
+        e.where(e.less(background_id, best), e.sub(best, 1), best),
+    )
+    places = boxes.decoded(
+        reshape(stop_gradient(loc_pred), (batch, count, 4)), stop_gradient(anchor), variances, "corner"
+    )
     rows = boxes.joined(cast(classes, scores.dtype), scores, clamp(places, 0, 1) if clip else places)
     rows = boxes.chosen_first(rows, e.less_equal(threshold, scores))
     if not 0 < nms_threshold <= 1:
         return rows
-    top, valid = boxes.best_first(rows, boxes.column(rows, 1), e.less_equal(0, boxes.column(rows, 0)), nms_topk)
+    top, valid = boxes.best_first(
+        rows, boxes.column(rows, 1), e.less_equal(0, boxes.column(rows, 0)), nms_topk
+    )
     # Here an overlap that equals the threshold suppresses too.
     kinds = boxes.column(top, 0)
-    kept = boxes.survivors(boxes.column(top, 2, 4), valid, None if force_suppress else kinds, nms_threshold - 1e-9)
+    kept = boxes.survivors(
+        boxes.column(top, 2, 4), valid, None if force_suppress else kinds, nms_threshold - 1e-9
+    )
     rest, is_class = slice_axis(rows, 1, range(top.shape[1], count)), np.arange(6) == 0
-    return Concat(1)(e.where(e.bitwise_and(e.bitwise_not(kept), is_class), -1, top), e.where(is_class, -1, rest))
+    return Concat(1)(
+        e.where(e.bitwise_and(e.bitwise_not(kept), is_class), -1, top), e.where(is_class, -1, rest)
+    )
 
 
 def _grid_anchors(height: int, width: int, stride: int, scales: Floats, ratios: Floats) -> Array:
@@ -150,13 +180,18 @@ def _grid_anchors(height: int, width: int, stride: int, scales: Floats, ratios: 
     return np.concatenate([centre - half, centre + half], -1).astype(np.float32)
 
 
-def _candidates(scores: Array, moves: Array, info: Array, priors: Array, stride: int, least: int, iou_loss: bool) -> tuple[Array, Array]:
+def _candidates(
+    scores: Array, moves: Array, info: Array, priors: Array, stride: int, least: int, iou_loss: bool
+) -> tuple[Array, Array]:
     """One image's boxes, which include their far edges, and their scores: -1 for those not to be used."""
     if iou_loss:
         found = priors + moves
     else:
         size = priors[..., 2:] - priors[..., :2] + 1
-        centre, half = priors[..., :2] + (size - 1) / 2 + moves[..., :2] * size, (np.exp(moves[..., 2:]) * size - 1) / 2
+        centre, half = (
+            priors[..., :2] + (size - 1) / 2 + moves[..., :2] * size,
+            (np.exp(moves[..., 2:]) * size - 1) / 2,
+        )
         found = np.concatenate([centre - half, centre + half], -1)
     found, scores = np.maximum(np.minimum(found, info[[1, 0, 1, 0]] - 1), 0), scores.copy()
     scores[int(info[0] / stride) :], scores[:, int(info[1] / stride) :] = -1, -1
@@ -175,7 +210,9 @@ def _proposals(chances: Array, moves: Array, infos: Array, *settings: Any) -> Se
         found, scores = _candidates(objectness, own, info, priors, stride, least, iou_loss)
         order = np.argsort(-scores, kind="stable")[: before if before > 0 else None]
         # Too few survivors are repeated.
-        kept = np.resize(order[concrete(Suppress(threshold, after)(found[order] + np.float32([0, 0, 1, 1])))], after)
+        kept = np.resize(
+            order[concrete(Suppress(threshold, after)(found[order] + np.float32([0, 0, 1, 1])))], after
+        )
         rows.append(np.column_stack([np.full(after, image), found[kept], scores[kept]]))
     return np.split(np.concatenate(rows), [5], 1)
 
@@ -199,11 +236,15 @@ def _propose(
     check_images("Proposal", cls_prob)
     (batch, channels, *size), count = cls_prob.shape, len(scales) * len(ratios)
     if (channels, bbox_pred.shape, im_info.shape) != (2 * count, (batch, 4 * count, *size), (batch, 3)):
-        raise ShapeError(f"shapes {cls_prob.shape}, {bbox_pred.shape} and {im_info.shape} do not fit {count} anchors")
+        raise ShapeError(
+            f"shapes {cls_prob.shape}, {bbox_pred.shape} and {im_info.shape} do not fit {count} anchors"
+        )
     specs = tuple(Spec((batch * rpn_post_nms_top_n, width), cls_prob.dtype) for width in (5, 1))
     limits = rpn_pre_nms_top_n, rpn_post_nms_top_n, threshold, rpn_min_size
     call = HostCall(_proposals, specs, (*limits, scales, ratios, feature_stride, iou_loss))
-    return call(*[cast(stop_gradient(x), dtypes.float32) for x in (cls_prob, bbox_pred, im_info)])[: 1 + output_score]
+    return call(*[cast(stop_gradient(x), dtypes.float32) for x in (cls_prob, bbox_pred, im_info)])[
+        : 1 + output_score
+    ]
 
 
 for _name in "_contrib_Proposal", "_contrib_MultiProposal":

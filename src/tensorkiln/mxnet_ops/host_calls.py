@@ -38,7 +38,9 @@ class HostCall(Primitive[tuple[Value, ...]]):
     def reference(self, *args: Array) -> tuple[Array, ...]:
         with no_transforms():
             found = self.function(*args, *self.settings)
-        return tuple(np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(found, self.specs, strict=True))
+        return tuple(
+            np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(found, self.specs, strict=True)
+        )
 
     def keeps(self, needed: Sequence[bool]) -> Kept:
         return Kept() if self.gradient is None else Kept(range(len(needed)), range(len(self.specs)))

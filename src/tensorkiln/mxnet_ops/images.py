@@ -20,19 +20,22 @@ from . import sampling
 from .attributes import Floats
 from .host_calls import HostCall, opaque
 from .rearranging import reverse
-from .table import KeyedStream, Run, define, operator
+from .table import Run, define, operator
 
 _GREY = np.float32([0.299, 0.587, 0.114])
 # The principal components of ImageNet's colours, scaled by their eigenvalues (Krizhevsky et al., 2012).
 _LIGHTING = np.float32(
-    np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]) * [55.46, 4.794, 1.148]
+    np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
+    * [55.46, 4.794, 1.148]
 )
 _NEAREST, _LINEAR, _CUBIC, _AREA, _LANCZOS, _AUTOMATIC = 0, 1, 2, 3, 4, 9
 
 
 def _check(data: Value) -> None:
     if data.ndim not in (3, 4):
-        raise ShapeError(f"an image has three axes, and a batch of them four; shape {data.shape} has {data.ndim}")
+        raise ShapeError(
+            f"an image has three axes, and a batch of them four; shape {data.shape} has {data.ndim}"
+        )
 
 
 @operator("_image_to_tensor")
@@ -47,7 +50,9 @@ def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Va
     """For images that have their channels first."""
     _check(data)
     if not {len(mean), len(std)} <= {1, data.shape[-3]}:
-        raise ShapeError(f"mean {mean} and std {std} do not fit the {data.shape[-3]} channels of shape {data.shape}")
+        raise ShapeError(
+            f"mean {mean} and std {std} do not fit the {data.shape[-3]} channels of shape {data.shape}"
+        )
     wide = cast(data, dtypes.float64 if data.dtype == dtypes.float64 else dtypes.float32)
     centre, spread = (np.array(x, wide.dtype).reshape(-1, 1, 1) for x in (mean, std))
     return cast(e.div(e.sub(wide, centre), spread), data.dtype)
@@ -73,7 +78,11 @@ def resize(data: Value, *, size: Shape = (), keep_ratio: bool = False, interp: i
     """`size` is (width, height), or one length: of both sides, or with `keep_ratio` of the shorter."""
     _check(data)
     height, width = data.shape[-3:-1]
-    if len(size) not in (1, 2) or min(*size, height, width) < 1 or interp not in (*range(_LANCZOS + 1), _AUTOMATIC):
+    if (
+        len(size) not in (1, 2)
+        or min(*size, height, width) < 1
+        or interp not in (*range(_LANCZOS + 1), _AUTOMATIC)
+    ):
         raise ArgumentError(f"cannot resize shape {data.shape} to size {size} with interp {interp}")
     if len(size) == 1:
         size = tuple(size[0] * n // min(height, width) if keep_ratio else size[0] for n in (width, height))
@@ -127,9 +136,16 @@ def _hue(x: Value, turns: Value) -> Value:
     red, green, blue = (take(x, (..., slice(at, at + 1))) for at in range(3))
     high, low = Max((x.ndim - 1,))(x), Min((x.ndim - 1,))(x)
     spread = e.sub(high, low)
-    towards_green, towards_blue = e.add(e.sub(blue, red), e.mul(spread, 2)), e.add(e.sub(red, green), e.mul(spread, 4))
-    angle = e.where(e.equal(high, red), e.sub(green, blue), e.where(e.equal(high, green), towards_green, towards_blue))
-    sixths = e.mod(e.add(e.add(e.div(angle, e.maximum(spread, 1e-20)), e.mul(turns, 6)), np.float32([5, 3, 1])), 6)
+    towards_green, towards_blue = (
+        e.add(e.sub(blue, red), e.mul(spread, 2)),
+        e.add(e.sub(red, green), e.mul(spread, 4)),
+    )
+    angle = e.where(
+        e.equal(high, red), e.sub(green, blue), e.where(e.equal(high, green), towards_green, towards_blue)
+    )
+    sixths = e.mod(
+        e.add(e.add(e.div(angle, e.maximum(spread, 1e-20)), e.mul(turns, 6)), np.float32([5, 3, 1])), 6
+    )
     return e.sub(high, e.mul(spread, clamp(e.minimum(sixths, e.sub(4, sixths)), 0, 1)))
 
 
@@ -163,7 +179,9 @@ def _jittered(data: Value, key0: Array, key1: Array, *reaches: float) -> Sequenc
 
 
 @operator("_image_random_color_jitter")
-def color_jitter(data: Value, *, brightness: float, contrast: float, saturation: float, hue: float, run: Run) -> Value:
+def color_jitter(
+    data: Value, *, brightness: float, contrast: float, saturation: float, hue: float, run: Run
+) -> Value:
     """The four adjustments, in a random order."""
     call = opaque(_jittered, (Spec(data.shape, data.dtype),), brightness, contrast, saturation, hue)
     return call(data, *run.stream.next_key())[0]

@@ -56,7 +56,13 @@ def _scaled(x: Value, factor: float) -> Value:
 
 @operator("_linalg_gemm2 linalg_gemm2")
 def gemm2(
-    A: Value, B: Value, *, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1.0, axis: int = -2
+    A: Value,
+    B: Value,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1.0,
+    axis: int = -2,
 ) -> Value:
     """`axis` is that of the matrices' rows."""
     _check(A, False)
@@ -79,7 +85,10 @@ def gemm(
     beta: float = 1.0,
     axis: int = -2,
 ) -> Value:
-    return e.add(gemm2(A, B, transpose_a=transpose_a, transpose_b=transpose_b, alpha=alpha, axis=axis), _scaled(C, beta))
+    return e.add(
+        gemm2(A, B, transpose_a=transpose_a, transpose_b=transpose_b, alpha=alpha, axis=axis),
+        _scaled(C, beta),
+    )
 
 
 @operator("_linalg_syrk linalg_syrk")
@@ -89,11 +98,19 @@ def syrk(A: Value, *, transpose: bool = False, alpha: float = 1.0) -> Value:
 
 @operator("_linalg_trmm linalg_trmm")
 def trmm(
-    A: Value, B: Value, *, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
+    A: Value,
+    B: Value,
+    *,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: float = 1.0,
 ) -> Value:
     _check(A)
     factor = _triangle(A, lower)
-    return _scaled(MatMul(False, transpose)(B, factor) if rightside else MatMul(transpose, False)(factor, B), alpha)
+    return _scaled(
+        MatMul(False, transpose)(B, factor) if rightside else MatMul(transpose, False)(factor, B), alpha
+    )
 
 
 def _solution(a: Array, b: Array) -> Sequence[Array]:
@@ -117,7 +134,13 @@ def solve(a: Value, b: Value) -> Value:
 
 @operator("_linalg_trsm linalg_trsm")
 def trsm(
-    A: Value, B: Value, *, transpose: bool = False, rightside: bool = False, lower: bool = True, alpha: float = 1.0
+    A: Value,
+    B: Value,
+    *,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: float = 1.0,
 ) -> Value:
     _check(A)
     factor = _t(_triangle(A, lower)) if transpose != rightside else _triangle(A, lower)
@@ -250,7 +273,11 @@ def makediag(A: Value, *, offset: int = 0) -> Value:
 
 
 def _triangle_places(size: int, offset: int, lower: bool) -> tuple[Array, ...]:
-    return np.tril_indices(size, offset) if offset < 0 or (lower and not offset) else np.triu_indices(size, offset)
+    return (
+        np.tril_indices(size, offset)
+        if offset < 0 or (lower and not offset)
+        else np.triu_indices(size, offset)
+    )
 
 
 @operator("_linalg_extracttrian linalg_extracttrian")

@@ -20,7 +20,12 @@ Storage: TypeAlias = Literal["csr", "default", "row_sparse"]
 
 @operator("dot _sparse_dot")
 def dot(
-    lhs: Value, rhs: Value, *, transpose_a: bool = False, transpose_b: bool = False, forward_stype: Storage | None = None
+    lhs: Value,
+    rhs: Value,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: Storage | None = None,
 ) -> Value:
     """Sum over the last axis of `lhs` and the first of `rhs`. Transposing takes the other end."""
     a, b = lhs.shape or (1,), rhs.shape or (1,)
@@ -35,7 +40,12 @@ def dot(
 
 @operator("batch_dot _npx_batch_dot")
 def batch_dot(
-    lhs: Value, rhs: Value, *, transpose_a: bool = False, transpose_b: bool = False, forward_stype: Storage | None = None
+    lhs: Value,
+    rhs: Value,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: Storage | None = None,
 ) -> Value:
     if lhs.ndim < 3 or lhs.shape[:-2] != rhs.shape[:-2]:
         raise ShapeError(f"shapes {lhs.shape} and {rhs.shape} must be matrices with the same batch axes")

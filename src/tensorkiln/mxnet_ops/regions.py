@@ -27,7 +27,9 @@ def _columns(data: Value, rois: Value, size: Shape, width: int = 5) -> list[Valu
     """Each column as (regions, 1, 1, 1). The image numbers are integers; a negative one marks padding."""
     check_images("pooling", data)
     if rois.shape[1:] != (width,) or len(size) != 2 or min(*size, *data.shape[2:]) < 1:
-        raise ShapeError(f"cannot pool regions {rois.shape} of {data.shape} to {size}; a region is {width} numbers")
+        raise ShapeError(
+            f"cannot pool regions {rois.shape} of {data.shape} to {size}; a region is {width} numbers"
+        )
     rows = cast(stop_gradient(rois), dtypes.widened(data.dtype))
     number, *others = [take(rows, (slice(None), at, None, None, None)) for at in range(width)]
     return [cast(number, dtypes.int32), *others]
@@ -41,7 +43,9 @@ def _image_of(number: Value, data: Value) -> Value:
 def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: float) -> Value:
     number = _columns(data, rois, pooled_size)[0]
     known = e.bitwise_and(e.less_equal(0, number), e.less(number, data.shape[0]))
-    found = regions.roi_pool(data, e.where(reshape(known, (rois.shape[0], 1)), rois, 0), pooled_size, spatial_scale, False)
+    found = regions.roi_pool(
+        data, e.where(reshape(known, (rois.shape[0], 1)), rois, 0), pooled_size, spatial_scale, False
+    )
     return e.where(known, found, 0)
 
 
@@ -54,9 +58,13 @@ def _sample_means(data: Value, number: Value, y: Value, x: Value, samples: Shape
     batch, channels, height, width = data.shape
     count, per_bin = number.shape[0], math.prod(samples)
     grid = (1, *samples, count, 1, *size)
-    counted = e.bitwise_and(e.bitwise_and(_within(y, -1, height), _within(x, -1, width)), e.less_equal(0, number))
+    counted = e.bitwise_and(
+        e.bitwise_and(_within(y, -1, height), _within(x, -1, width)), e.less_equal(0, number)
+    )
     inside = (broadcast_to(clamp(at, 0, n - 1), grid) for at, n in ((y, height), (x, width)))
-    weight, index = (reshape(part, (4, *grid[1:])) for part in filter_taps(*inside, (height, width), "linear", "replicate"))
+    weight, index = (
+        reshape(part, (4, *grid[1:])) for part in filter_taps(*inside, (height, width), "linear", "replicate")
+    )
     rows = e.where(counted, e.add(index, e.mul(_image_of(number, data), height * width)), -1)
     taps = (1, 4 * per_bin, count * math.prod(size))
     source = reshape(to_rows(widen(data)), (1, batch * height * width, channels))
@@ -74,14 +82,19 @@ def _spread(axis: int, samples: Shape, size: Shape, like: Value, first: float = 
 def _extents(columns: Sequence[Value], scale: float, aligned: bool) -> list[tuple[Value, Value]]:
     """The start and the length of each region, down and then across."""
     _, x1, y1, x2, y2 = columns
-    pairs = [(e.sub(e.mul(a, scale), 0.5 * aligned), e.sub(e.mul(b, scale), 0.5 * aligned)) for a, b in ((y1, y2), (x1, x2))]
+    pairs = [
+        (e.sub(e.mul(a, scale), 0.5 * aligned), e.sub(e.mul(b, scale), 0.5 * aligned))
+        for a, b in ((y1, y2), (x1, x2))
+    ]
     return [(a, e.sub(b, a) if aligned else e.maximum(e.sub(b, a), 1)) for a, b in pairs]
 
 
 def _aligned(data: Value, rois: Value, samples: Shape, size: Shape, scale: float, aligned: bool) -> Value:
     columns = _columns(data, rois, size)
     extents = enumerate(_extents(columns, scale, aligned))
-    y, x = (e.add(start, e.mul(length, _spread(axis, samples, size, start))) for axis, (start, length) in extents)
+    y, x = (
+        e.add(start, e.mul(length, _spread(axis, samples, size, start))) for axis, (start, length) in extents
+    )
     return _sample_means(data, columns[0], y, x, samples, size)
 
 
@@ -105,18 +118,24 @@ def _adaptive(data: Value, rois: Value, size: Shape, scale: float, aligned: bool
         lengths = [e.maximum(e.mul(length, scale), 1) for length in columns[4:2:-1]]
     else:
         lengths = [length for _, length in _extents(columns, scale, aligned)]
-    wanted = np.stack([concrete(e.div(length, n)).ravel() for length, n in zip(lengths, size, strict=True)], 1)
+    wanted = np.stack(
+        [concrete(e.div(length, n)).ravel() for length, n in zip(lengths, size, strict=True)], 1
+    )
     # More samples than this could only lie off the image, and would exhaust memory for an absurd region.
     counts = np.clip(np.ceil(np.nan_to_num(wanted)), 0, 4 * max(data.shape[2:])).astype(int)
     found = full((rois.shape[0], data.shape[1], *size), 0, data.dtype)
     for samples in np.unique(counts[counts.all(1)], axis=0):
         chosen = np.flatnonzero((counts == samples).all(1))
-        part = (_rotated if rotated else _aligned)(data, gather(rois, chosen), tuple(samples.tolist()), size, scale, aligned)
+        part = (_rotated if rotated else _aligned)(
+            data, gather(rois, chosen), tuple(samples.tolist()), size, scale, aligned
+        )
         found = scatter_set(found, part, chosen)
     return (found,)
 
 
-def _align(data: Value, rois: Value, width: int, ratio: int, size: Shape, scale: float, aligned: bool) -> Value:
+def _align(
+    data: Value, rois: Value, width: int, ratio: int, size: Shape, scale: float, aligned: bool
+) -> Value:
     _columns(data, rois, size, width)
     if ratio > 0:
         return (_rotated if width == 6 else _aligned)(data, rois, (ratio, ratio), size, scale, aligned)
@@ -129,7 +148,9 @@ def _own_channels(data: Value, outputs: int, groups: Shape, size: Shape) -> Valu
     if outputs < 1 or data.shape[1] != outputs * math.prod(groups):
         raise ShapeError(f"shape {data.shape} must have {outputs} channels for each of {groups} positions")
     row, column = (np.arange(n) * count // n for n, count in zip(size, groups, strict=True))
-    return np.asarray((np.arange(outputs)[:, None, None] * groups[0] + row[:, None]) * groups[1] + column, np.int32)
+    return np.asarray(
+        (np.arange(outputs)[:, None, None] * groups[0] + row[:, None]) * groups[1] + column, np.int32
+    )
 
 
 @operator("_contrib_ROIAlign")
@@ -147,11 +168,15 @@ def roi_align(
     if not position_sensitive:
         return found
     channels = _own_channels(data, data.shape[1] // math.prod(pooled_size), pooled_size, pooled_size)
-    return gather(found, positions(found.shape, 0), channels, positions(pooled_size, 0), positions(pooled_size, 1))
+    return gather(
+        found, positions(found.shape, 0), channels, positions(pooled_size, 0), positions(pooled_size, 1)
+    )
 
 
 @operator("_contrib_RROIAlign")
-def rotated_roi_align(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: float, sampling_ratio: int = -1) -> Value:
+def rotated_roi_align(
+    data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: float, sampling_ratio: int = -1
+) -> Value:
     """A region is (image number, centre x, centre y, width, height, degrees)."""
     return _align(data, rois, 6, sampling_ratio, pooled_size, spatial_scale, False)
 
@@ -159,7 +184,10 @@ def rotated_roi_align(data: Value, rois: Value, *, pooled_size: Shape, spatial_s
 def _whole_extents(columns: Sequence[Value], scale: float, shift: float) -> list[tuple[Value, Value]]:
     """Like `_extents`, for regions of whole pixels that include their far edges."""
     x1, y1, x2, y2 = map(e.round_half_away, columns[1:])
-    pairs = [(e.sub(e.mul(a, scale), shift), e.sub(e.mul(e.add(b, 1), scale), shift)) for a, b in ((y1, y2), (x1, x2))]
+    pairs = [
+        (e.sub(e.mul(a, scale), shift), e.sub(e.mul(e.add(b, 1), scale), shift))
+        for a, b in ((y1, y2), (x1, x2))
+    ]
     return [(a, e.maximum(e.sub(b, a), 0.1)) for a, b in pairs]
 
 
@@ -176,8 +204,13 @@ def position_sensitive_pooling(
     top, bottom, left, right = edges
     # Any box is four reads of a table of running sums, which float64 keeps from cancelling.
     sums = pad(CumSum(3)(CumSum(2)(cast(data, dtypes.float64))), [(1, 0), (1, 0)])
-    plane = _image_of(columns[0], data), _own_channels(data, output_dim, (group_size or pooled_size,) * 2, size)
-    upper, lower = (e.sub(gather(sums, *plane, y, right), gather(sums, *plane, y, left)) for y in (top, bottom))
+    plane = (
+        _image_of(columns[0], data),
+        _own_channels(data, output_dim, (group_size or pooled_size,) * 2, size),
+    )
+    upper, lower = (
+        e.sub(gather(sums, *plane, y, right), gather(sums, *plane, y, left)) for y in (top, bottom)
+    )
     area = e.maximum(e.mul(e.sub(bottom, top), e.sub(right, left)), 1)
     return cast(e.div(e.sub(lower, upper), cast(area, dtypes.float64)), data.dtype)
 
@@ -194,7 +227,9 @@ def _read_between(data: Value, plane: Sequence[Value], y: Value, x: Value) -> Va
 
 
 @operator(
-    "_contrib_DeformablePSROIPooling", hidden=1, inputs=lambda a: ("data", "rois", "trans")[: 2 if a["no_trans"] else 3]
+    "_contrib_DeformablePSROIPooling",
+    hidden=1,
+    inputs=lambda a: ("data", "rois", "trans")[: 2 if a["no_trans"] else 3],
 )
 def deformable_pooling(
     data: Value,
@@ -220,7 +255,9 @@ def deformable_pooling(
         share = _spread(axis, samples, size, start, 0)
         if trans is not None:
             classes = max(trans.shape[1] // 2, 1)
-            channel = np.arange(output_dim, dtype=np.int32)[:, None, None] * classes // output_dim * 2 + 1 - axis
+            channel = (
+                np.arange(output_dim, dtype=np.int32)[:, None, None] * classes // output_dim * 2 + 1 - axis
+            )
             moves = gather(widen(trans), positions(start.shape, 0), channel, part[:, None], part)
             share = e.add(share, e.mul(moves, trans_std))
         at, last = e.add(start, e.mul(length, share)), data.shape[2 + axis] - 1

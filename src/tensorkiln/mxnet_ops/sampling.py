@@ -67,7 +67,9 @@ def negative_binomial(stream: Stream, shape: Shape, k: Value, p: Value) -> Value
 def generalized_negative_binomial(stream: Stream, shape: Shape, mu: Value, alpha: Value) -> Value:
     plain = e.equal(alpha, 0)
     spread = e.where(plain, 1, alpha)
-    return poisson(stream, shape, e.where(plain, mu, gamma(stream, shape, e.div(1, spread), e.mul(mu, spread))))
+    return poisson(
+        stream, shape, e.where(plain, mu, gamma(stream, shape, e.div(1, spread), e.mul(mu, spread)))
+    )
 
 
 def _failures_density(x: Value, k: Value, p: Value) -> Value:
@@ -82,7 +84,10 @@ def _normal_density(x: Value, mu: Value, sigma: Value) -> Value:
 
 def _gamma_density(x: Value, alpha: Value, beta: Value) -> Value:
     """Here `beta` is a rate, though in a draw it is a scale."""
-    return e.sub(e.add(e.mul(alpha, e.log(beta)), e.mul(e.sub(alpha, 1), e.log(x))), e.add(e.mul(beta, x), log_gamma(alpha)))
+    return e.sub(
+        e.add(e.mul(alpha, e.log(beta)), e.mul(e.sub(alpha, 1), e.log(x))),
+        e.add(e.mul(beta, x), log_gamma(alpha)),
+    )
 
 
 _LOG_DENSITIES: dict[Draw, Draw] = {
@@ -141,8 +146,12 @@ def _define_distribution(draw: Draw, array_names: str = "", **defaults: float) -
     plain = _signed(of_numbers, (), **numbers, shape=(Shape, (1,)), ctx=(str, ""), dtype=dtype, run=run)
     define(f"_random_{name} random_{name}{short}", plain)
     define(f"_random_{name}_like", _signed(like, ("data",), **numbers, run=run))
-    define(f"_sample_{name} sample_{name}", _signed(of_arrays, inputs, shape=(Shape, ()), dtype=dtype, run=run))
-    define(f"_random_pdf_{name} random_pdf_{name}", _signed(density, ("sample", *inputs), is_log=(bool, False)))
+    define(
+        f"_sample_{name} sample_{name}", _signed(of_arrays, inputs, shape=(Shape, ()), dtype=dtype, run=run)
+    )
+    define(
+        f"_random_pdf_{name} random_pdf_{name}", _signed(density, ("sample", *inputs), is_log=(bool, False))
+    )
 
 
 _define_distribution(uniform, low=0.0, high=1.0)
@@ -158,12 +167,16 @@ _define_distribution(generalized_negative_binomial, mu=1.0, alpha=1.0)
 def dirichlet_density(sample: Value, alpha: Value, *, is_log: bool = False) -> Value:
     alpha = reshape(alpha, alpha.shape[:-1] + (1,) * (sample.ndim - alpha.ndim) + alpha.shape[-1:])
     add_up = Sum((sample.ndim - 1,))
-    found = e.add(add_up(e.sub(e.mul(e.sub(alpha, 1), e.log(sample)), log_gamma(alpha))), log_gamma(add_up(alpha)))
+    found = e.add(
+        add_up(e.sub(e.mul(e.sub(alpha, 1), e.log(sample)), log_gamma(alpha))), log_gamma(add_up(alpha))
+    )
     return reshape(found if is_log else e.exp(found), sample.shape[:-1] or (1,))
 
 
 @operator("_random_randint random_randint _npi_random_randint")
-def random_integers(*, low: int, high: int, shape: Shape = (1,), ctx: str = "", dtype: DType = int32, run: Run) -> Value:
+def random_integers(
+    *, low: int, high: int, shape: Shape = (1,), ctx: str = "", dtype: DType = int32, run: Run
+) -> Value:
     if low >= high:
         raise ArgumentError(f"low ({low}) must be below high ({high})")
     upper, lower = (cast(random_bits(*run.stream.next_key(), shape), dtypes.uint64) for _ in range(2))
@@ -182,7 +195,9 @@ def categories(stream: Stream, weights: Value, count: int) -> Value:
     """`count` positions for each row of `weights`, by bisection of its running sum."""
     rows, classes = weights.shape
     sums, row = CumSum(1)(cast(stop_gradient(weights), float64)), positions(weights.shape, 0)
-    target = e.mul(cast(distributions.uniform(stream, (rows, count)), float64), gather(sums, row, scalar(-1, int32)))
+    target = e.mul(
+        cast(distributions.uniform(stream, (rows, count)), float64), gather(sums, row, scalar(-1, int32))
+    )
     found = full((rows, count), 0, int32)
     for power in reversed(range((classes - 1).bit_length())):
         further = e.minimum(e.add(found, 1 << power), classes - 1)
@@ -196,7 +211,10 @@ def multinomial(
 ) -> tuple[Value, ...]:
     if not data.ndim or not data.shape[-1]:
         raise ShapeError(f"probabilities of shape {data.shape} have no classes")
-    rows, wanted = reshape(data, (math.prod(data.shape[:-1]), data.shape[-1])), data.shape[:-1] + shape or (1,)
+    rows, wanted = (
+        reshape(data, (math.prod(data.shape[:-1]), data.shape[-1])),
+        data.shape[:-1] + shape or (1,),
+    )
     found = categories(run.stream, widen(rows), math.prod(shape))
     draws = cast(reshape(found, wanted), dtype)
     return (draws, reshape(e.log(gather(rows, *along_axis(found, 1))), wanted)) if get_prob else (draws,)

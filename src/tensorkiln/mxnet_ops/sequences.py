@@ -29,7 +29,11 @@ def _parameter_shapes(
     rows, emitted = recurrent.GATES[_CELLS[mode]] * size, projection or size
     shapes: list[Shape] = []
     for layer in range(layers):
-        own: list[Shape] = [(rows, directions * emitted if layer else features), (rows, emitted), (emitted, size)]
+        own: list[Shape] = [
+            (rows, directions * emitted if layer else features),
+            (rows, emitted),
+            (emitted, size),
+        ]
         shapes += own[: 3 if projection else 2] * directions
     return shapes + [(rows,)] * (2 * layers * directions)
 
@@ -85,7 +89,9 @@ def rnn(
     shapes = _parameter_shapes(data.shape[2], mode, state_size, num_layers, directions, projection_size)
     sizes = tuple(map(math.prod, shapes))
     if parameters.size != sum(sizes):
-        raise ShapeError(f"an input of shape {data.shape} needs {sum(sizes)} parameters, not {parameters.size}")
+        raise ShapeError(
+            f"an input of shape {data.shape} needs {sum(sizes)} parameters, not {parameters.size}"
+        )
     parts = list(map(reshape, Split(0, sizes)(reshape(parameters, (parameters.size,))), shapes))
     count, matrices = num_layers * directions, 3 if projection_size else 2
     cells = []
@@ -120,14 +126,18 @@ def ctc_loss(
 ) -> Value:
     """Without lengths, labels are padded with 0 if the blank is first, and with -1 if it is last."""
     if data.ndim != 3 or label.ndim != 2:
-        raise ShapeError(f"(time, batch, classes) and (batch, labels) are needed, not {data.shape}, {label.shape}")
+        raise ShapeError(
+            f"(time, batch, classes) and (batch, labels) are needed, not {data.shape}, {label.shape}"
+        )
     if not use_data_lengths:
         data_lengths, label_lengths = None, data_lengths
     (steps, batch, classes), labels = data.shape, cast(label, dtypes.int32)
     if label_lengths is None:
         padding = CumSum(1)(cast(e.equal(labels, 0 if blank_label == "first" else -1), dtypes.int32))
         label_lengths = reshape(Sum((1,))(cast(e.equal(padding, 0), dtypes.int32)), label.shape[:1])
-    durations = full((batch,), steps, dtypes.int32) if data_lengths is None else cast(data_lengths, dtypes.int32)
+    durations = (
+        full((batch,), steps, dtypes.int32) if data_lengths is None else cast(data_lengths, dtypes.int32)
+    )
     blank = 0 if blank_label == "first" else classes - 1
     loss = ctc.ctc_loss(LogSoftmax((2,))(data), durations, labels, cast(label_lengths, dtypes.int32), blank)
     # Labels that cannot fit cost nothing, so that one bad example does not end training.
@@ -136,11 +146,20 @@ def ctc_loss(
 
 @operator("_contrib_hawkesll", outputs=("output", "out_state"))
 def hawkes_log_likelihood(
-    lda: Value, alpha: Value, beta: Value, state: Value, lags: Value, marks: Value, valid_length: Value, max_time: Value
+    lda: Value,
+    alpha: Value,
+    beta: Value,
+    state: Value,
+    lags: Value,
+    marks: Value,
+    valid_length: Value,
+    max_time: Value,
 ) -> tuple[Value, Value]:
     """Independent Hawkes processes with exponential decay, one per mark, and their memory at `max_time`."""
     if lda.ndim != 2 or lags.ndim != 2 or state.shape != lda.shape or marks.shape != lags.shape:
-        raise ShapeError(f"rates {lda.shape}, state {state.shape}, lags {lags.shape}, marks {marks.shape} do not fit")
+        raise ShapeError(
+            f"rates {lda.shape}, state {state.shape}, lags {lags.shape}, marks {marks.shape} do not fit"
+        )
     column: Any = lda.shape[0], 1
     counts, left = reshape(cast(valid_length, dtypes.int32), column), reshape(max_time, column)
 
@@ -153,7 +172,9 @@ def hawkes_log_likelihood(
     for step in range(lags.shape[1]):
         index, happened = (slice(None), slice(step, step + 1)), e.less(step, counts)
         gap = e.where(happened, take(lags, index), 0)
-        marked = e.bitwise_and(happened, e.equal(cast(take(marks, index), dtypes.int32), positions(lda.shape, 1)))
+        marked = e.bitwise_and(
+            happened, e.equal(cast(take(marks, index), dtypes.int32), positions(lda.shape, 1))
+        )
         state, expected = waited(state, gap)
         intensity = e.where(marked, e.add(lda, e.mul(e.mul(alpha, beta), state)), 1)
         found, left = e.add(found, e.sub(e.log(intensity), expected)), e.sub(left, gap)

@@ -21,7 +21,9 @@ from ..prims.shape import reshape
 
 def row_numbers(x: SparseArray) -> Array:
     """The row of each entry."""
-    return x.indices[0] if x.stype == "row_sparse" else np.repeat(np.arange(x.shape[0]), np.diff(x.indices[0]))
+    return (
+        x.indices[0] if x.stype == "row_sparse" else np.repeat(np.arange(x.shape[0]), np.diff(x.indices[0]))
+    )
 
 
 def keys_of(x: SparseArray) -> Array:
@@ -35,11 +37,15 @@ def from_keys(stype: str, shape: Shape, keys: Array, values: Value) -> SparseArr
     if stype == "row_sparse":
         return SparseArray(stype, shape, concrete(values), (keys,))
     rows, columns = np.divmod(keys, max(shape[1], 1))
-    return SparseArray(stype, shape, concrete(values), (np.searchsorted(rows, np.arange(shape[0] + 1)), columns))
+    return SparseArray(
+        stype, shape, concrete(values), (np.searchsorted(rows, np.arange(shape[0] + 1)), columns)
+    )
 
 
 def zeros(stype: str, shape: Shape, dtype: DType) -> SparseArray:
-    return from_keys(stype, shape, np.zeros(0), np.zeros((0, *shape[1:]) if stype == "row_sparse" else 0, dtype))
+    return from_keys(
+        stype, shape, np.zeros(0), np.zeros((0, *shape[1:]) if stype == "row_sparse" else 0, dtype)
+    )
 
 
 def summed(stype: str, shape: Shape, keys: Array, values: Value) -> SparseArray:
@@ -52,7 +58,9 @@ def summed(stype: str, shape: Shape, keys: Array, values: Value) -> SparseArray:
 def add(parts: Sequence[SparseArray]) -> SparseArray:
     first = parts[0]
     if any((part.shape, part.values.dtype) != (first.shape, first.values.dtype) for part in parts):
-        raise ShapeError(f"sparse arrays of {[(part.shape, part.values.dtype.name) for part in parts]} do not fit")
+        raise ShapeError(
+            f"sparse arrays of {[(part.shape, part.values.dtype.name) for part in parts]} do not fit"
+        )
     keys, values = np.concatenate(list(map(keys_of, parts))), np.concatenate([part.values for part in parts])
     return summed(first.stype, first.shape, keys, values)
 
@@ -87,7 +95,9 @@ def entries_at(x: SparseArray, wanted: Array) -> Value:
 def with_rows(x: SparseArray, rows: Array, values: Value) -> SparseArray:
     """A row-sparse array with these distinct rows replaced."""
     keys = np.union1d(x.indices[0], rows)
-    return from_keys(x.stype, x.shape, keys, scatter_set(entries_at(x, keys), values, np.searchsorted(keys, rows)))
+    return from_keys(
+        x.stype, x.shape, keys, scatter_set(entries_at(x, keys), values, np.searchsorted(keys, rows))
+    )
 
 
 def retain(x: SparseArray, rows: Array) -> SparseArray:
@@ -115,7 +125,9 @@ def take_columns(x: SparseArray, start: int, stop: int) -> SparseArray:
 def stack_rows(parts: Sequence[SparseArray]) -> SparseArray:
     """CSR matrices, one below the other."""
     if len({(part.shape[1], part.values.dtype) for part in parts}) > 1:
-        raise ShapeError(f"concat: matrices of shapes {[part.shape for part in parts]} or their dtypes do not fit")
+        raise ShapeError(
+            f"concat: matrices of shapes {[part.shape for part in parts]} or their dtypes do not fit"
+        )
     pointers = np.concatenate([[0], *[np.diff(part.indices[0]) for part in parts]]).cumsum()
     values, columns = np.concatenate([x.values for x in parts]), np.concatenate([x.indices[1] for x in parts])
     return SparseArray("csr", (len(pointers) - 1, parts[0].shape[1]), values, (pointers, columns))

@@ -8,7 +8,7 @@ import numpy as np
 from ..core import dtypes
 from ..core.dtypes import DType, float32
 from ..core.errors import ArgumentError
-from ..core.values import Array, Spec, Value, scalar
+from ..core.values import Array, Spec, Value
 from ..ops.reductions import reduce
 from ..ops.sampling import clamp
 from ..prims import elementwise as e
@@ -16,7 +16,7 @@ from ..prims.broadcast import Sum, full
 from ..prims.gather import gather
 from ..prims.pointwise import cast
 from ..prims.reduce import Max, Min
-from ..prims.shape import reshape, stop_gradient
+from ..prims.shape import stop_gradient
 from ..transforms.tape import vjp
 from .arithmetic import truth
 from .attributes import Floats
@@ -48,7 +48,9 @@ def _over_all(reducer: Any, x: Value) -> Value:
 @operator("_contrib_allclose")
 def allclose(a: Value, b: Value, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = True) -> Value:
     a, b = cast(a, dtypes.float64), cast(b, dtypes.float64)
-    close = e.bitwise_or(e.equal(a, b), e.less_equal(e.absolute(e.sub(a, b)), e.add(e.mul(e.absolute(b), rtol), atol)))
+    close = e.bitwise_or(
+        e.equal(a, b), e.less_equal(e.absolute(e.sub(a, b)), e.add(e.mul(e.absolute(b), rtol), atol))
+    )
     if equal_nan:
         close = e.bitwise_or(close, e.bitwise_and(e.not_equal(a, a), e.not_equal(b, b)))
     return _over_all(Min, cast(close, dtypes.int32))
@@ -74,7 +76,11 @@ def quantize(
         steps = e.add(e.mul(e.sub(data, min_range), e.div(255, e.sub(max_range, min_range))), 0.5)
         return cast(clamp(steps, 0, 255), dtypes.uint8), min_range, max_range
     reach = e.maximum(e.absolute(min_range), e.absolute(max_range))
-    return cast(clamp(e.round_half_away(e.mul(data, e.div(127, reach))), -127, 127), dtypes.int8), e.neg(reach), reach
+    return (
+        cast(clamp(e.round_half_away(e.mul(data, e.div(127, reach))), -127, 127), dtypes.int8),
+        e.neg(reach),
+        reach,
+    )
 
 
 def _range(data: Value, low: float | None, high: float | None) -> tuple[Value, Value]:
@@ -91,8 +97,12 @@ def quantize_calibrated(
     min_calib_range: float | None = None,
     max_calib_range: float | None = None,
 ) -> tuple[Value, ...]:
-    unsigned = out_type == "uint8" or (out_type == "auto" and min_calib_range is not None and min_calib_range >= 0)
-    return quantize(data, *_range(data, min_calib_range, max_calib_range), out_type="uint8" if unsigned else "int8")
+    unsigned = out_type == "uint8" or (
+        out_type == "auto" and min_calib_range is not None and min_calib_range >= 0
+    )
+    return quantize(
+        data, *_range(data, min_calib_range, max_calib_range), out_type="uint8" if unsigned else "int8"
+    )
 
 
 @operator("_contrib_quantize_asym", outputs=("output", "scale", "shift"))
@@ -110,7 +120,9 @@ def dequantize(data: Value, min_range: Value, max_range: Value, *, out_type: DTy
     steps, highest = cast(data, float32), dtypes.highest(data.dtype)
     if data.dtype == dtypes.uint8:
         return cast(e.add(e.mul(steps, e.div(e.sub(max_range, min_range), highest)), min_range), out_type)
-    return cast(e.mul(steps, e.div(e.maximum(e.absolute(min_range), e.absolute(max_range)), highest)), out_type)
+    return cast(
+        e.mul(steps, e.div(e.maximum(e.absolute(min_range), e.absolute(max_range)), highest)), out_type
+    )
 
 
 @operator("_contrib_requantize", outputs=3)
@@ -124,7 +136,9 @@ def requantize(
     max_calib_range: float | None = None,
 ) -> tuple[Value, ...]:
     real = dequantize(data, min_range, max_range)
-    return quantize_calibrated(real, out_type=out_type, min_calib_range=min_calib_range, max_calib_range=max_calib_range)
+    return quantize_calibrated(
+        real, out_type=out_type, min_calib_range=min_calib_range, max_calib_range=max_calib_range
+    )
 
 
 def _gradient_of(name: str) -> Callable[..., tuple[Value, ...]]:

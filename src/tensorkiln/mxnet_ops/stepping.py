@@ -9,26 +9,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
 from ..core import dtypes
 from ..core.errors import ArgumentError, ShapeError
 from ..core.primitive import Composite
 from ..core.shapes import common_dtype
 from ..core.values import Handle, Operand, Spec, Value, scalar
-from ..ops.arithmetic import square
-from ..ops.losses import total
-from ..ops.rearrange import stack
 from ..optim.updates import update
-from ..prims import elementwise as e
-from ..prims.broadcast import full
-from ..prims.elementwise import add, div, mul, sqrt, sub, where
-from ..prims.pointwise import cast, widen
-from ..prims.reduce import Mean, Min
+from ..prims.pointwise import cast
 from ..prims.shape import reshape
 from ..prims.slicing import slice_axis
 from .attributes import Floats
-from .table import Attributes, define, operator
+from .table import Attributes, define
 
 Values: TypeAlias = tuple[Value, ...]
 Rule = TypeVar("Rule", bound=Callable[..., Values])
@@ -51,7 +42,11 @@ class Advance(Composite[Values]):
     def infer(self, *args: Spec) -> tuple[Spec, ...]:
         weight, *states, grad = args[: -len(self.numbers)]
         common_dtype(self.rule.__name__.strip("_"), [weight], dtypes.FLOATS)
-        shapes = weight.shape, weight.shape[:1], (*weight.shape[:1], 1)  # A state may have one number per row.
+        shapes = (
+            weight.shape,
+            weight.shape[:1],
+            (*weight.shape[:1], 1),
+        )  # A state may have one number per row.
         if grad.shape != weight.shape or any(state.shape not in shapes for state in states):
             raise ShapeError(f"a gradient {grad} and states {states} do not fit the weight {weight}")
         return weight, *states
@@ -61,7 +56,9 @@ class Advance(Composite[Values]):
         weight, *states, grad = [cast(arg, dtype) for arg in args[:-count]]
         settings = dict(zip(self.numbers, args[-count:], strict=True), **dict(self.flags))
         found = self.rule(states.pop() if self.master else weight, grad, *states, **settings)
-        return tuple(cast(new, old.dtype) for new, old in zip(found + found[: self.master], args, strict=False))
+        return tuple(
+            cast(new, old.dtype) for new, old in zip(found + found[: self.master], args, strict=False)
+        )
 
 
 def _stepper(rule: Callable[..., Values], master: bool) -> Callable[..., None]:
@@ -71,7 +68,9 @@ def _stepper(rule: Callable[..., Values], master: bool) -> Callable[..., None]:
     def advance(weight: Handle, grad: Handle, *states: Handle, **attributes: Any) -> None:
         dtype = dtypes.widened(weight.value.dtype)
         given = [attributes.pop(name) for name in numbers]
-        settings = [scalar(x, dtype) if isinstance(x, int | float) else cast(reshape(x, ()), dtype) for x in given]
+        settings = [
+            scalar(x, dtype) if isinstance(x, int | float) else cast(reshape(x, ()), dtype) for x in given
+        ]
         step: Any = Advance(rule, numbers, tuple(attributes.items()), master)
         update(step, (weight, *states), grad.value, settings)
 
@@ -100,7 +99,9 @@ def _define_step(
 
 def _split(rule: Callable[..., Values]) -> tuple[list[Parameter], list[Parameter]]:
     parameters = inspect.signature(rule).parameters.values()
-    return [p for p in parameters if p.kind != p.KEYWORD_ONLY], [p for p in parameters if p.kind == p.KEYWORD_ONLY]
+    return [p for p in parameters if p.kind != p.KEYWORD_ONLY], [
+        p for p in parameters if p.kind == p.KEYWORD_ONLY
+    ]
 
 
 def _input(name: str) -> Parameter:
@@ -150,13 +151,18 @@ def define_group(
     `loaded` come from the last inputs, which hold one number per weight or one for all.
     """
     advance, (inputs, attributes) = _stepper(rule, master), _split(rule)
-    width, fixed = len(inputs) + master, {"lazy_update": True} if "lazy_update" in rule.__annotations__ else {}
+    width, fixed = (
+        len(inputs) + master,
+        {"lazy_update": True} if "lazy_update" in rule.__annotations__ else {},
+    )
 
     def advance_all(*handles: Handle, **given: Any) -> None:
         weights = given.pop(count, 1)
         listed = {own: given.pop(plural) for own, plural in lists.items()}
         if len(handles) != weights * width + len(loaded) or any(len(x) != weights for x in listed.values()):
-            raise ArgumentError(f"{len(handles)} inputs and the lists {listed} do not describe {weights} weights")
+            raise ArgumentError(
+                f"{len(handles)} inputs and the lists {listed} do not describe {weights} weights"
+            )
         for at in range(weights):
             own = {key: numbers[at] for key, numbers in listed.items()}
             for key, source in zip(loaded, handles[weights * width :], strict=True):
@@ -171,5 +177,3 @@ def define_group(
     else:
         parameters = [*inputs, *map(_input, ["weight32"] * master + list(loaded)), *parameters]
     _define_step(name, advance_all, parameters, width, count)
-
-

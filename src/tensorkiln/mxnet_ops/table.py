@@ -254,9 +254,9 @@ def namespace(module: str) -> dict[str, Operator]:
         home = next((space for space in NAMESPACES if name.startswith(f"_{space}_")), None)
         if home == module:
             found[name[len(module) + 2 :]] = entry
-        elif module == "op" and not name.startswith("_"):
-            found[name] = entry
-        elif module == "_internal" and name.startswith("_") and home in (None, "random"):
+        elif (module == "op" and not name.startswith("_")) or (
+            module == "_internal" and name.startswith("_") and home in (None, "random")
+        ):
             found[name] = entry
     return found
 

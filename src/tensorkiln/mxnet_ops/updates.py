@@ -1,32 +1,20 @@
 """Optimizer steps. Each gives the new weight and updates the states among its inputs."""
 
-import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
-
 import numpy as np
 
 from ..core import dtypes
-from ..core.errors import ArgumentError, ShapeError
-from ..core.primitive import Composite
-from ..core.shapes import common_dtype
-from ..core.values import Handle, Operand, Spec, Value, scalar
+from ..core.values import Operand, Value
 from ..ops.arithmetic import square
 from ..ops.losses import total
 from ..ops.rearrange import stack
-from ..optim.updates import update
 from ..prims import elementwise as e
 from ..prims.broadcast import full
 from ..prims.elementwise import add, div, mul, sqrt, sub, where
 from ..prims.pointwise import cast, widen
 from ..prims.reduce import Mean, Min
 from ..prims.shape import reshape
-from ..prims.slicing import slice_axis
-from .attributes import Floats
-from .table import Attributes, define, operator
-
 from .stepping import Values, define_direction, define_group, step
+from .table import operator
 
 
 def _clipped(x: Value, limit: Operand) -> Value:
@@ -66,7 +54,9 @@ def _momentum(
     clip_gradient: Operand = -1.0,
     lazy_update: bool = True,
 ) -> Values:
-    mom = sub(mul(momentum, mom), mul(lr, add(_clipped(mul(rescale_grad, grad), clip_gradient), mul(wd, weight))))
+    mom = sub(
+        mul(momentum, mom), mul(lr, add(_clipped(mul(rescale_grad, grad), clip_gradient), mul(wd, weight)))
+    )
     return add(weight, mom), mom
 
 
@@ -89,7 +79,13 @@ def _nesterov(
 
 @step("signsgd_update")
 def _sign_sgd(
-    weight: Value, grad: Value, *, lr: Operand, wd: Operand = 0.0, rescale_grad: Operand = 1.0, clip_gradient: Operand = -1.0
+    weight: Value,
+    grad: Value,
+    *,
+    lr: Operand,
+    wd: Operand = 0.0,
+    rescale_grad: Operand = 1.0,
+    clip_gradient: Operand = -1.0,
 ) -> Values:
     return (sub(weight, mul(lr, add(e.sign(grad), mul(wd, weight)))),)
 
@@ -298,7 +294,9 @@ def _lamb_direction(
     return add(div(first, add(sqrt(second), epsilon)), mul(wd, weight)), mean, var
 
 
-def _trusted(weight: Value, g: Value, r1: Value, r2: Value, lr: Operand, low: Operand, high: Operand) -> Value:
+def _trusted(
+    weight: Value, g: Value, r1: Value, r2: Value, lr: Operand, low: Operand, high: Operand
+) -> Value:
     r1, r2 = reshape(cast(r1, g.dtype), ()), reshape(cast(r2, g.dtype), ())
     low, high = add(mul(r1, 0), low), add(mul(r1, 0), high)
     r1 = e.maximum(r1, low)
@@ -326,14 +324,23 @@ def _lamb(
 ) -> Values:
     rates = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "t": step_count, "wd": wd}
     scales = {"rescale_grad": rescale_grad, "clip_gradient": clip_gradient}
-    g, mean, var = _lamb_direction(weight, grad, mean, var, bias_correction=bias_correction, **rates, **scales)
+    g, mean, var = _lamb_direction(
+        weight, grad, mean, var, bias_correction=bias_correction, **rates, **scales
+    )
     norms = sqrt(total(square(weight), False)), sqrt(total(square(g), False))
     return _trusted(weight, g, *norms, learning_rate, lower_bound, upper_bound), mean, var
 
 
 @operator("lamb_update_phase2")
 def lamb_step(
-    weight: Value, g: Value, r1: Value, r2: Value, *, lr: float, lower_bound: float = -1.0, upper_bound: float = -1.0
+    weight: Value,
+    g: Value,
+    r1: Value,
+    r2: Value,
+    *,
+    lr: float,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
 ) -> Value:
     return _trusted(weight, g, r1, r2, lr, lower_bound, upper_bound)
 
@@ -373,7 +380,14 @@ def sums_of_squares(*data: Value, num_arrays: int) -> Value:
 
 @operator("multi_lars")
 def layerwise_rates(
-    lrs: Value, weights_sum_sq: Value, grads_sum_sq: Value, wds: Value, *, eta: float, eps: float, rescale_grad: float = 1.0
+    lrs: Value,
+    weights_sum_sq: Value,
+    grads_sum_sq: Value,
+    wds: Value,
+    *,
+    eta: float,
+    eps: float,
+    rescale_grad: float = 1.0,
 ) -> Value:
     size, slope = sqrt(weights_sum_sq), mul(sqrt(grads_sum_sq), rescale_grad)
     scaled = div(mul(mul(lrs, eta), size), add(add(slope, mul(wds, size)), eps))
@@ -383,7 +397,10 @@ def layerwise_rates(
 @operator("multi_all_finite")
 def all_are_finite(*data: Value, num_arrays: int = 1, init_output: bool = True) -> Value:
     """Without `init_output`, an `out` that is already 0 stays so."""
-    flags = [Min((0,))(reshape(cast(e.less(e.absolute(widen(x)), np.inf), dtypes.float32), (x.size,))) for x in data]
+    flags = [
+        Min((0,))(reshape(cast(e.less(e.absolute(widen(x)), np.inf), dtypes.float32), (x.size,)))
+        for x in data
+    ]
     return reshape(Min((0,))(stack(flags, 0)), (1,))
 
 

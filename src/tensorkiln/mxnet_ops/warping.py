@@ -22,8 +22,8 @@ from ..prims.matmul import MatMul
 from ..prims.reduce import Min
 from ..prims.shape import permute, reshape
 from .arithmetic import add_n
-from .layers import Layout, channel_bias, deconvolution, filter_shapes, window_of, with_bias
-from .table import Attributes, Shapes, from_data, operator
+from .layers import channel_bias, deconvolution, filter_shapes, window_of, with_bias
+from .table import Attributes, from_data, operator
 
 
 def _enlarged(images: Value, scale: int) -> Value:
@@ -62,7 +62,11 @@ def upsample(
     if scale < 1:
         raise ArgumentError(f"the scale must be positive, not {scale}")
     if sample_type == "bilinear":
-        geometry: Any = {"kernel": (2 * scale - scale % 2,) * 2, "stride": (scale,) * 2, "pad": (scale // 2,) * 2}
+        geometry: Any = {
+            "kernel": (2 * scale - scale % 2,) * 2,
+            "stride": (scale,) * 2,
+            "pad": (scale // 2,) * 2,
+        }
         return deconvolution(first, data[1], num_filter=first.shape[1], num_group=first.shape[1], **geometry)
     parts = [_enlarged(x, first.shape[2] * scale // max(x.shape[2], 1)) for x in data]
     return rearrange.concat(parts, 1) if multi_input_mode == "concat" else add_n(*parts)
@@ -78,7 +82,9 @@ def _resized_length(length: int, given: int, scale: float | None, mode: str) -> 
     return length if length % 2 == ("odd" in mode) else length + (1 if mode.endswith("up") else -1)
 
 
-@operator("_contrib_BilinearResize2D", inputs=lambda a: ("data", "like") if a["mode"] == "like" else ("data",))
+@operator(
+    "_contrib_BilinearResize2D", inputs=lambda a: ("data", "like") if a["mode"] == "like" else ("data",)
+)
 def bilinear_resize(
     data: Value,
     like: Value | None = None,
@@ -87,14 +93,18 @@ def bilinear_resize(
     width: int = 1,
     scale_height: float | None = None,
     scale_width: float | None = None,
-    mode: Literal["like", "odd_scale", "size", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"] = "size",
+    mode: Literal[
+        "like", "odd_scale", "size", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"
+    ] = "size",
     align_corners: bool = True,
 ) -> Value:
     check_images("BilinearResize2D", data)
     if like is not None:
         check_images("BilinearResize2D", like)
         return resize(data, like.shape[2:], "linear", align_corners)
-    size = tuple(map(_resized_length, data.shape[2:], (height, width), (scale_height, scale_width), (mode, mode)))
+    size = tuple(
+        map(_resized_length, data.shape[2:], (height, width), (scale_height, scale_width), (mode, mode))
+    )
     return resize(data, size, "linear", align_corners)
 
 
@@ -120,15 +130,21 @@ def adaptive_average_pool(data: Value, *, output_size: Shape = ()) -> Value:
 
 
 @operator("GridGenerator", hidden=1)
-def grid_generator(data: Value, *, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)) -> Value:
+def grid_generator(
+    data: Value, *, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)
+) -> Value:
     """(batch, 2, height, width) places from -1 to 1, x first: from affine maps, or from optical flow."""
     if transform_type == "warp":
         if data.ndim != 4 or data.shape[1] != 2:
             raise ShapeError(f"the flow must be (batch, 2, height, width), not {data.shape}")
         half = (np.array(data.shape[:1:-1]).reshape(2, 1, 1) - 1) / 2
-        return e.sub(e.div(e.add(data, np.indices(data.shape[2:], data.dtype)[::-1]), half.astype(data.dtype)), 1)
+        return e.sub(
+            e.div(e.add(data, np.indices(data.shape[2:], data.dtype)[::-1]), half.astype(data.dtype)), 1
+        )
     if data.shape[1:] != (6,) or len(target_shape) != 2 or min(target_shape) < 1:
-        raise ShapeError(f"(batch, 6) maps and a target_shape are needed, not {data.shape} and {target_shape}")
+        raise ShapeError(
+            f"(batch, 6) maps and a target_shape are needed, not {data.shape} and {target_shape}"
+        )
     y, x = np.meshgrid(*[np.linspace(-1, 1, n) for n in target_shape], indexing="ij")
     points = np.stack([x, y, np.ones_like(x)]).reshape(3, -1).astype(data.dtype)
     return reshape(MatMul()(reshape(data, (2 * data.shape[0], 3)), points), (data.shape[0], 2, *target_shape))
@@ -205,7 +221,9 @@ def modulated_convolution(
     return found if offsets is None else e.add(found, offsets)
 
 
-@operator("_contrib_DeformableConvolution", inputs=with_bias("data", "offset", "weight"), shapes=filter_shapes())
+@operator(
+    "_contrib_DeformableConvolution", inputs=with_bias("data", "offset", "weight"), shapes=filter_shapes()
+)
 def deformable_convolution(
     data: Value,
     offset: Value,
@@ -227,7 +245,9 @@ def deformable_convolution(
     check_images("DeformableConvolution", offset)
     window, (batch, channels, *size) = window_of(kernel, stride, dilate, pad), offset.shape
     if len(kernel) != 2 or channels != 2 * num_deformable_group * math.prod(kernel):
-        raise ShapeError(f"offset {offset.shape} does not fit kernel {kernel} in {num_deformable_group} groups")
+        raise ShapeError(
+            f"offset {offset.shape} does not fit kernel {kernel} in {num_deformable_group} groups"
+        )
     taps, windows = np.indices(kernel).reshape(2, -1).T, np.indices(size)
     rest = (taps * window.dilation - [before for before, _ in window.padding])[:, :, None, None]
     rest = (rest + windows * np.reshape(window.stride, (2, 1, 1))).astype(offset.dtype)
@@ -236,6 +256,14 @@ def deformable_convolution(
     inside = e.bitwise_and(e.less_equal(0, places), e.less(places, lengths))
     mask = e.where(Min((3,))(inside), full((), 1, offset.dtype), 0)
     moves = reshape(e.sub(e.minimum(places, lengths - 1), rest), offset.shape)
-    geometry: Any = {"kernel": kernel, "stride": stride, "dilate": dilate, "pad": pad, "num_filter": num_filter}
+    geometry: Any = {
+        "kernel": kernel,
+        "stride": stride,
+        "dilate": dilate,
+        "pad": pad,
+        "num_filter": num_filter,
+    }
     groups = {"num_group": num_group, "num_deformable_group": num_deformable_group}
-    return modulated_convolution(data, moves, reshape(mask, (batch, channels // 2, *size)), weight, bias, **geometry | groups)
+    return modulated_convolution(
+        data, moves, reshape(mask, (batch, channels // 2, *size)), weight, bias, **geometry | groups
+    )
