@@ -17,7 +17,7 @@ test: $(VENV)/has-dev
 	$(BIN)/python -m pytest $(ARGS)
 
 parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL))
-	PARITY_ORIGINAL="$(ORIGINAL)" $(BIN)/python -m pytest tests/parity $(ARGS)
+	PARITY_ORIGINAL="$(ORIGINAL)" $(BIN)/python -m pytest tests/parity tests/dumped $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

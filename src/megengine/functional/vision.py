@@ -18,7 +18,6 @@ from tensorkiln.ops.resize import resize
 from tensorkiln.prims.elementwise import mul
 from tensorkiln.prims.gather import gather
 from tensorkiln.prims.pointwise import cast, widen
-from tensorkiln.prims.shape import permute, reshape
 
 from ..core.tensor.promotion import as_value, promote
 from ..tensor import Tensor
@@ -44,8 +43,6 @@ _RESIZE_MODES = {
     "nearest": (2, "nearest"),
     "bicubic": (2, "cubic"),
 }
-# The original warps NHWC images of at most this many channels in fixed point.
-_FIXED_POINT_CHANNELS = 3
 
 
 def _numbers(op: str, name: str, given: Any, count: int) -> list[float]:
@@ -114,12 +111,8 @@ def remap(
 
     `border_mode` is "replicate", "reflect", "reflect_101", "wrap", or "constant" for the value `scalar`.
     """
-    coordinates = as_value(map_xy)
-    if coordinates.ndim != 4 or coordinates.shape[3] != 2:
-        raise ShapeError(f"remap: map_xy must have shape (N, height, width, 2), not {coordinates.shape}")
-    x, y = (reshape(part, part.shape[:3]) for part in sampling.unstack(coordinates, 3))
     modes = _filter_and_border("remap", interp_mode, border_mode)
-    return Tensor.wrap(sampling.sample("remap", as_value(inp), y, x, *modes, float(scalar)))
+    return Tensor.wrap(sampling.remap(as_value(inp), as_value(map_xy), *modes, float(scalar)))
 
 
 def _warp(
@@ -130,15 +123,8 @@ def _warp(
     channels_last = choice(op, "format", layout, ("nchw", "nhwc")) == "nhwc"
     if matrix.shape[1:] != (rows, 3):
         raise ShapeError(f"{op}: mat must have shape (N, {rows}, 3), not {matrix.shape}")
-    sampling.check_images(op, images)
     lengths = _lengths(op, "out_shape", size)
-    if channels_last and images.shape[3] <= _FIXED_POINT_CHANNELS:
-        y, x = sampling.fixed_point_coordinates(matrix, lengths, method)
-    else:
-        y, x = sampling.warp_coordinates(matrix, lengths)
-    images = permute(images, (0, 3, 1, 2)) if channels_last else images
-    warped = sampling.sample(op, images, y, x, method, border, float(fill))
-    return Tensor.wrap(permute(warped, (0, 2, 3, 1)) if channels_last else warped)
+    return Tensor.wrap(sampling.warp(op, images, matrix, lengths, method, border, float(fill), channels_last))
 
 
 def warp_affine(

@@ -11,3 +11,7 @@ class FileFormatError(TensorkilnError, ValueError, pickle.UnpicklingError, EOFEr
 
 class UntrustedFileError(FileFormatError):
     """Opening a file would run code that the user has not allowed."""
+
+
+class UnsupportedModelError(FileFormatError, NotImplementedError):
+    """A model needs operators, modes or dtypes that have no counterpart."""

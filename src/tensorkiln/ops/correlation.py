@@ -14,6 +14,7 @@ from ..prims.slicing import Concat, Slice, pad
 from ..prims.weighted import gather_dot
 from ..prims.window import SumPool, Window
 from .sampling import check_images, to_rows
+from .whole import exported_whole
 
 
 @functools.lru_cache(maxsize=16)
@@ -38,6 +39,7 @@ def _crop(images: Value, rows: range, columns: range, dy: int = 0, dx: int = 0) 
     return padded if tuple(map(len, region)) == padded.shape else Slice(tuple(region))(padded)
 
 
+@exported_whole
 def correlation(
     first: Value,
     second: Value,

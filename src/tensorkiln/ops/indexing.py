@@ -22,6 +22,7 @@ from ..prims.gather import gather, positions, scatter_add, scatter_set
 from ..prims.pointwise import cast
 from ..prims.shape import Arrange, Reshape, reshape
 from ..prims.slicing import Region, Slice, UpdateSlice
+from .whole import exported_whole
 
 _VALUES = (np.ndarray, Tracer)
 
@@ -44,6 +45,7 @@ class _Picks(NamedTuple):
     shape: Shape
 
 
+@exported_whole
 def take(x: Value, index: Sequence[Any]) -> Value:
     """`x[index]`."""
     key = _hashable(index)
@@ -80,6 +82,7 @@ def assign(target: Handle, index: Sequence[Any], source: Handle, accumulate: boo
             target.value = reshape(new, shape)
 
 
+@exported_whole
 def nonzero(mask: Value) -> list[Value]:
     """The positions of the true elements, per axis. Their number depends on the data, so this reads it."""
     dtype = dtypes.int32 if mask.size < 1 << 31 else dtypes.int64

@@ -13,6 +13,7 @@ from ..prims.pointwise import cast, widen
 from ..prims.shape import move_axis, reshape, stop_gradient
 from ..prims.window import SumPool
 from .convolution import symmetric_window
+from .whole import exported_whole
 
 
 def _gain_and_offset(x: Value, weight: Value | None, bias: Value | None) -> tuple[Value, Value]:
@@ -75,6 +76,7 @@ def track_statistics(
     overwrite(RunningStatistics(), running, stop_gradient(mean), stop_gradient(variance), *rates)
 
 
+@exported_whole
 def group_norm(op: str, x: Value, groups: int, weight: Value | None, bias: Value | None, eps: float) -> Value:
     """Normalise each example over each of `groups` runs of channels. Weight and bias are per channel."""
     if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
@@ -92,6 +94,7 @@ def group_norm(op: str, x: Value, groups: int, weight: Value | None, bias: Value
     return reshape(normalize(grouped, axes, split("weight", weight), split("bias", bias), eps)[0], x.shape)
 
 
+@exported_whole
 def local_response_norm(x: Value, size: int, offset: float, scale: float, exponent: float) -> Value:
     """`x / (offset + scale * S) ** exponent`, with S the sum of squares over `size` channels around each."""
     if size < 1 or size % 2 == 0:

@@ -13,6 +13,7 @@ from ..prims.pointwise import cast, widen
 from ..prims.reduce import Mean
 from ..prims.window import MaxPool, SumPool, Window
 from .convolution import symmetric_window
+from .whole import exported_whole
 
 
 def max_pool(x: Value, window: Window) -> Value:
@@ -20,6 +21,7 @@ def max_pool(x: Value, window: Window) -> Value:
     return MaxPool(window)(x)
 
 
+@exported_whole
 def average_pool(x: Value, window: Window, count_padding: bool) -> Value:
     """The mean of each window. Padding counts as zeros if `count_padding`, and otherwise not at all."""
     spatial = x.shape[-window.rank :]
@@ -52,3 +54,10 @@ def covering_window(op: str, spatial: Shape, counts: Shape) -> Window:
         length - (count - 1) * step for length, count, step in zip(spatial, counts, stride, strict=True)
     )
     return symmetric_window(size, stride, (0,) * len(size))
+
+
+@exported_whole
+def adaptive_pool(op: str, x: Value, counts: Shape, average: bool) -> Value:
+    """The mean or the largest element of each window of the `covering_window`."""
+    window = covering_window(op, x.shape[2:], counts)
+    return average_pool(x, window, count_padding=True) if average else max_pool(x, window)

@@ -22,6 +22,7 @@ from ..prims.matmul import MatMul
 from ..prims.pointwise import cast
 from ..prims.shape import reshape
 from ..prims.slicing import Concat, Split
+from .whole import exported_whole
 
 # The first three are plain cells with that activation.
 Cell: TypeAlias = Literal["tanh", "relu", "identity", "lstm", "gru"]
@@ -273,6 +274,7 @@ def _running(lengths: Value, steps: int, batch: int) -> Value:
     return reshape(less(positions((steps, batch), 0), checked), (steps * batch, 1))
 
 
+@exported_whole
 def layers(
     cell: Cell,
     x: Value,

@@ -26,6 +26,7 @@ from ..prims.slicing import Concat, Split, pad, slice_axis
 from ..prims.weighted import MAX_ROWS, weighted_gather
 from .indexing import nonzero
 from .sampling import check_images, clamp, filter_taps, from_rows, to_rows, unstack
+from .whole import exported_whole
 
 
 def _prepare(op: str, images: Value, regions: Value, *sizes: Shape) -> tuple[Value, Value, Value]:
@@ -92,6 +93,7 @@ def _gather_grid(images: Value, weight: Value, index: Value, taps: int) -> Value
     return weighted_gather(_all_rows(images), reshape(weight, shape), reshape(index, shape))
 
 
+@exported_whole
 def roi_align(
     images: Value, regions: Value, size: Shape, samples: Shape, scale: float, aligned: bool, average: bool
 ) -> Value:
@@ -154,6 +156,7 @@ def _bin_means(images: Value, number: Value, bins: tuple[Value, ...]) -> Value:
     return _gather_grid(sums, weight, Concat(0)(*corners), 4)
 
 
+@exported_whole
 def roi_pool(images: Value, regions: Value, size: Shape, scale: float, average: bool) -> Value:
     """The mean or the largest of the whole pixels that each bin touches, or zero if it touches none."""
     wide, number, corners = _prepare("roi_pooling", images, regions, size)
@@ -173,6 +176,7 @@ def _bin_shifts(shifts: Value, count: int, size: Shape, parts: int) -> tuple[Val
     return unstack(permute(per_bin, (2, 3, 0, 1)), 0)
 
 
+@exported_whole
 def deformable_roi_pool(
     images: Value, regions: Value, shifts: Value | None, size: Shape, parts: int, samples: int, scale: float
 ) -> Value:
@@ -202,6 +206,7 @@ def deformable_roi_pool(
     return cast(from_rows(points, count, size), images.dtype)
 
 
+@exported_whole
 def suppress_overlaps(boxes: Value, scores: Value, threshold: float, limit: int | None = None) -> Value:
     """The indices of the boxes that `Suppress` keeps, best first. Of equal scores the later is better."""
     if boxes.ndim != 2 or boxes.shape[1] != 4 or scores.shape != boxes.shape[:1]:

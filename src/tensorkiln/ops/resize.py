@@ -12,6 +12,7 @@ from ..core.values import Array, Shape, Value, concrete
 from ..prims.shape import reshape
 from ..prims.weighted import weighted_gather
 from .sampling import TAPS, as_floats, as_pixels, from_rows, tap_weights, to_rows
+from .whole import exported_whole
 
 # One pass over all axes saves an intermediate image, but reads a table with an entry per tap and pixel.
 _JOINT_TAPS = 4
@@ -62,6 +63,7 @@ def _passes(old: Shape, new: Shape, channels: int, method: str) -> list[slice]:
     return [slice(axis, axis + 1) for axis in shrinking + growing[::-1]]
 
 
+@exported_whole
 def resize(images: Value, size: Shape, method: str, align_corners: bool = False) -> Value:
     """Interpolate with a filter from `TAPS`.
 

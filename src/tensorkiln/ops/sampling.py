@@ -22,6 +22,7 @@ from ..prims.pointwise import cast, fused
 from ..prims.shape import permute, reshape, stop_gradient
 from ..prims.slicing import Split
 from ..prims.weighted import weighted_gather
+from .whole import exported_whole
 
 # What lies outside "abcd": aa|abcd|dd, ba|abcd|dc, cb|abcd|cb, cd|abcd|ab, or one value.
 BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")
@@ -29,6 +30,8 @@ BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")
 TAPS = {"nearest": range(1), "linear": range(2), "cubic": range(-1, 3), "lanczos4": range(-3, 5)}
 # Keys' cubic filter has this slope one pixel from its centre.
 CUBIC_SLOPE = -0.75
+# MegEngine warps NHWC images of at most this many channels in fixed point.
+_FIXED_POINT_CHANNELS = 3
 
 
 def check_images(op: str, images: Value) -> None:
@@ -213,3 +216,35 @@ def fixed_point_coordinates(matrix: Value, size: Shape, method: str) -> tuple[Va
     exact_y, exact_x = warp_coordinates(matrix, size)
     y, x = (cast(div(part, steps), matrix.dtype) for part in (y, x))
     return _moved_to(exact_y, y), _moved_to(exact_x, x)
+
+
+@exported_whole
+def remap(images: Value, coordinates: Value, method: str, border: str, fill: float) -> Value:
+    """`images` at the (x, y) pairs in `coordinates`, which is (batch, height, width, 2)."""
+    if coordinates.ndim != 4 or coordinates.shape[3] != 2:
+        raise ShapeError(f"remap: map_xy must have shape (N, height, width, 2), not {coordinates.shape}")
+    x, y = (reshape(part, part.shape[:3]) for part in unstack(coordinates, 3))
+    return sample("remap", images, y, x, method, border, fill)
+
+
+@exported_whole
+def warp(
+    op: str,
+    images: Value,
+    matrix: Value,
+    size: Shape,
+    method: str,
+    border: str,
+    fill: float,
+    channels_last: bool,
+) -> Value:
+    """`images` at the places that 2x3 or 3x3 matrices send a grid of `size` to."""
+    check_images(op, images)
+    if channels_last and images.shape[3] <= _FIXED_POINT_CHANNELS:
+        y, x = fixed_point_coordinates(matrix, size, method)
+    else:
+        y, x = warp_coordinates(matrix, size)
+    warped = sample(
+        op, permute(images, (0, 3, 1, 2)) if channels_last else images, y, x, method, border, fill
+    )
+    return permute(warped, (0, 2, 3, 1)) if channels_last else warped

@@ -21,10 +21,12 @@ from ..prims.slicing import Slice, pad
 from ..prims.weighted import weighted_gather
 from ..prims.window import Unfold, Window
 from .sampling import check_images, filter_taps, from_rows, to_rows, unstack
+from .whole import exported_whole
 
 _ONE_TAP = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
 
 
+@exported_whole
 def local_conv(images: Value, weight: Value, window: Window) -> Value:
     """A filter per output pixel. `weight` is (groups, *output size, in per group, *taps, out per group)."""
     check_images("local_conv2d", images)
@@ -60,6 +62,7 @@ def _deformed_taps(offset: Value, mask: Value, window: Window, image: Shape) -> 
     return mul(weight, reshape(scale, (sets, 1, math.prod(grid[1:])))), index
 
 
+@exported_whole
 def deformable_conv(
     images: Value, weight: Value, offset: Value, mask: Value, window: Window, groups: int
 ) -> Value:
@@ -89,6 +92,7 @@ def deformable_conv(
     return cast(from_rows(reshape(products, (batch, pixels, outputs)), batch, size), out.dtype)
 
 
+@exported_whole
 def region_restricted_conv(
     images: Value, weight: Value, in_labels: Value, out_labels: Value, window: Window, groups: int
 ) -> Value:

@@ -3,7 +3,7 @@
 from tensorkiln.core.values import Value
 from tensorkiln.ops import encoded
 from tensorkiln.ops.convolution import symmetric_window
-from tensorkiln.ops.pooling import average_pool, covering_window, max_pool
+from tensorkiln.ops.pooling import adaptive_pool, average_pool, covering_window, max_pool
 from tensorkiln.prims.window import Fold, Unfold, Window
 
 from ...core.tensor.promotion import as_value
@@ -52,20 +52,23 @@ def _average(x: Value, window: Window, count_padding: bool) -> Tensor:
     return wrap(average_pool(floating(wrap(x)), window, count_padding))
 
 
-def _adaptive_window(op: str, x: Value, oshp: Lengths | Tensor) -> Window:
-    return covering_window(op, with_rank(op, x, 4).shape[2:], per_axis(op, "oshp", oshp, 2))
+def _adaptive(op: str, x: Value, oshp: Lengths | Tensor, average: bool) -> Tensor:
+    return wrap(adaptive_pool(op, with_rank(op, x, 4), per_axis(op, "oshp", oshp, 2), average))
 
 
 def adaptive_max_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
     """Max pooling to size `oshp`, with stride `in // out` and windows that reach the far edge."""
-    x = as_value(inp)
-    return wrap(max_pool(x, _adaptive_window("adaptive_max_pool2d", x, oshp)))
+    return _adaptive("adaptive_max_pool2d", as_value(inp), oshp, average=False)
 
 
 def adaptive_avg_pool2d(inp: Tensor, oshp: Lengths | Tensor) -> Tensor:
     """Average pooling to size `oshp`, with stride `in // out` and windows that reach the far edge."""
-    x = as_value(inp)
-    return _average(x, _adaptive_window("adaptive_avg_pool2d", x, oshp), count_padding=True)
+    op, x = "adaptive_avg_pool2d", as_value(inp)
+    if isinstance(x, encoded.Encoded):
+        return _average(
+            x, covering_window(op, with_rank(op, x, 4).shape[2:], per_axis(op, "oshp", oshp, 2)), True
+        )
+    return _adaptive(op, floating(inp), oshp, average=True)
 
 
 def sliding_window(
