@@ -18,6 +18,7 @@ from . import (  # noqa: F401  (They register their rules.)
     boxes,
     convolution,
     indexed,
+    integer,
     movement,
     pooling,
     products,
@@ -95,7 +96,7 @@ class _Lowering:
 
     def _can_wait(self, node: Node) -> bool:
         rule = rule_for(node.op, [arg.spec for arg in node.args])
-        if rule is None or not rule.takes_tail or node.spec.dtype != dtypes.float32:
+        if rule is None or not rule.takes_tail or node.spec.dtype not in (dtypes.float32, dtypes.int32):
             return False
         return node not in self.schedule.outputs and all(
             is_elementwise(user.op) for user in self.schedule.users[node]
@@ -151,7 +152,9 @@ class _Lowering:
     def _lower_group(self, group: Group) -> None:
         inner = in_order(group.roots, lambda node: node in self.buffers or node in self.waiting)
         computed = set(inner)
-        leaves = list(dict.fromkeys(arg for node in inner for arg in _operands(node)[0] if arg not in computed))
+        leaves = list(
+            dict.fromkeys(arg for node in inner for arg in _operands(node)[0] if arg not in computed)
+        )
         # The graph's first inputs decide the layout, so that a parameter keeps its own through an update.
         leaves.sort(key=lambda node: node.op.position if isinstance(node.op, Input) else math.inf)
         expression = self._expression(leaves, inner, group.roots)
@@ -205,7 +208,9 @@ class _Lowering:
         for leaf in leaves:
             if (
                 leaf in self.waiting
-                and leaf.spec == root.spec
+                and leaf.spec.shape == root.spec.shape
+                # Integer sums are never stored, so their tail may give any dtype.
+                and leaf.spec.dtype in (root.spec.dtype, dtypes.int32)
                 and schedule.feeds_only(leaf, set(inner), root)
             ):
                 others = [

@@ -26,22 +26,23 @@ class Rule:
     takes_tail: bool
 
 
-_RULES: dict[type, Rule] = {}
+_RULES: dict[type, list[Rule]] = {}
 
 
 def lowers(
     *kinds: type[Primitive[Any]], only: frozenset[dtypes.DType] = dtypes.ALL, tail: bool = False
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        _RULES.update(dict.fromkeys(kinds, Rule(function, only, tail)))
+        for kind in kinds:
+            _RULES.setdefault(kind, []).append(Rule(function, only, tail))
         return function
 
     return register
 
 
 def rule_for(prim: object, operands: Sequence[Spec | Buffer]) -> Rule | None:
-    rule = _RULES.get(type(prim))
-    return rule if rule is not None and (not operands or operands[0].dtype in rule.dtypes) else None
+    rules = _RULES.get(type(prim), ())
+    return next((rule for rule in rules if not operands or operands[0].dtype in rule.dtypes), None)
 
 
 def result_spec(prim: Primitive[Any], *operands: Buffer) -> Spec:

@@ -41,7 +41,9 @@ class Dot(NamedTuple):
         k, lanes = total.function, total.type.lanes
         if self.feature is None or lanes != self.lanes:
             products = left.to(I32) * right.to(I32)
-            return sum((products.shuffle(range(i, lanes * self.unit, self.unit)) for i in range(self.unit)), total)
+            return sum(
+                (products.shuffle(range(i, lanes * self.unit, self.unit)) for i in range(self.unit)), total
+            )
         if self.unit == 2:
             return total + k.call_extension(self.feature, self.intrinsic, total.type, left, right)
         return k.call_extension(self.feature, self.intrinsic, total.type, total, left, right)
@@ -74,7 +76,13 @@ class TileShape(NamedTuple):
 
 
 def multiply_tile(
-    k: Function, shape: TileShape, left: Ptr, pitch: Val, panel: Ptr, steps: Val, ahead: tuple[Variable[Ptr], Val]
+    k: Function,
+    shape: TileShape,
+    left: Ptr,
+    pitch: Val,
+    panel: Ptr,
+    steps: Val,
+    ahead: tuple[Variable[Ptr], Val],
 ) -> Sequence[Sequence[Val]]:
     """The sums of rows of 32-bit words, `pitch` apart, times a panel. Meanwhile, prefetch from (cursor, pace)."""
     dot, lanes, (cursor, pace) = shape.dot, k.target.lanes, ahead

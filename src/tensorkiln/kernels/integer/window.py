@@ -25,21 +25,32 @@ def paired_order(lanes: int) -> list[int]:
 def _tap(k: Kernel, source: Type, pixel: Val, tap: Val | int) -> Ptr:
     table = k.pointer("windows", I64)
     offset = (table + table[pixel * 2 + 1])[tap]
-    return offset.eq(PADDING).select(k.size("zeros"), k.size("source") + table[pixel * 2] + offset).as_pointer(source)
+    return (
+        offset.eq(PADDING)
+        .select(k.size("zeros"), k.size("source") + table[pixel * 2] + offset)
+        .as_pointer(source)
+    )
 
 
-def _tap_groups(k: Kernel, source: Type, pixel: Val, known: list[Ptr], size: int) -> Iterator[tuple[Val, list[Ptr]]]:
+def _tap_groups(
+    k: Kernel, source: Type, pixel: Val, known: list[Ptr], size: int
+) -> Iterator[tuple[Val, list[Ptr]]]:
     """Build the caller's body for taps in groups of `size`: (the group's number, its starts)."""
     if known:
         for first in range(0, len(known), size):
             yield k.constant(first // size), [known[min(first + i, len(known) - 1)] for i in range(size)]
         return
     with k.loop(0, k.size("taps"), size) as first_tap:
-        yield first_tap // size, [_tap(k, source, pixel, (first_tap + i).min(k.size("taps") - 1)) for i in range(size)]
+        yield (
+            first_tap // size,
+            [_tap(k, source, pixel, (first_tap + i).min(k.size("taps") - 1)) for i in range(size)],
+        )
 
 
 @kernel
-def depthwise(k: Kernel, dot: Dot, source: Type, taps: int | None, width: int, epilogue: Epilogue | None) -> None:
+def depthwise(
+    k: Kernel, dot: Dot, source: Type, taps: int | None, width: int, epilogue: Epilogue | None
+) -> None:
     """A job takes a block of `pixels`. Each panel of weights has `width` channels, in `paired_order`."""
     ((first, count),) = shares(k, "pixels")
     channels, lanes, order = k.size("channels"), k.lanes, paired_order(k.lanes)
@@ -72,5 +83,7 @@ def byte_max_pool(k: Kernel, source: Type, taps: int | None, width: int) -> None
             channel = position.min(channels - width)
             peak = k.variable(k.constant(-128 if source == I8 else 0, source.times(width)))
             for _, (start,) in _tap_groups(k, source, pixel, known, 1):
-                peak.set(peak.get().intrinsic("smax" if source == I8 else "umax", (start + channel).load(width)))
+                peak.set(
+                    peak.get().intrinsic("smax" if source == I8 else "umax", (start + channel).load(width))
+                )
             k.pointer("target", source)[pixel * channels + channel] = peak.get()

@@ -12,7 +12,9 @@ from .windows import convolve_depthwise
 
 
 @lowers(IntegerConv, only=BYTES, tail=True)
-def _integer_conv(program: Program, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None = None) -> Buffer:
+def _integer_conv(
+    program: Program, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None = None
+) -> Buffer:
     if not x.size or not w.size:
         out = program.empty(*result_spec(prim, x, w))
         fill(program, out, 0)

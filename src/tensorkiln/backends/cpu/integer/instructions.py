@@ -20,7 +20,9 @@ from .product import multiply
 def best_dot(machine: Machine, unit: int | None = None) -> Dot:
     """The fastest that gives right answers, among those with `unit` products per lane if that is given."""
     fitting = [dot for dot in dots_for(machine.target) if unit in (None, dot.unit)]
-    return next(dot for dot in fitting if dot.is_tested or not _runs_here(machine.target) or _passes(machine, dot))
+    return next(
+        dot for dot in fitting if dot.is_tested or not _runs_here(machine.target) or _passes(machine, dot)
+    )
 
 
 def _runs_here(target: Target) -> bool:
@@ -37,5 +39,7 @@ def _passes(machine: Machine, dot: Dot) -> bool:
     out = multiply(program, dot, prim, program.input(x), program.input(w), None)
     if np.array_equal(link(program, [out], False, np.empty)(x, w), (x.astype(int) - 3) @ w.T.astype(int)):
         return True
-    warnings.warn(f"{dot.feature} gives wrong sums on this processor, and is not used", RuntimeWarning, stacklevel=1)
+    warnings.warn(
+        f"{dot.feature} gives wrong sums on this processor, and is not used", RuntimeWarning, stacklevel=1
+    )
     return False

@@ -56,7 +56,9 @@ def _runs(length: int, taps: Array) -> list[int]:
     return [len(runs), *[word for run in runs for word in run]]
 
 
-def multiply(program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
+def multiply(
+    program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None
+) -> Buffer:
     spec, groups, source = result_spec(prim, x, w), prim.groups, stored_type(x.dtype.name)
     x, results = with_adjacent_channels(program, x), Results.of(program, spec.shape, tail)
     rows, columns, depth = spec.size // spec.shape[1], w.shape[0] // groups, math.prod(w.shape[1:])
@@ -64,7 +66,10 @@ def multiply(program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer
     weight = I16 if dot.unit == 2 and 2 * columns * depth <= program.cache_bytes // 2 and rows > 64 else I8
     shape = tile_shape(program.target, dot, weight, rows, columns)
     span = shape.vectors * program.target.lanes
-    width, packing = min(span, columns), Packing(weight, dot.unit, round_up(depth, dot.unit * UNROLL) // dot.unit, span)
+    width, packing = (
+        min(span, columns),
+        Packing(weight, dot.unit, round_up(depth, dot.unit * UNROLL) // dot.unit, span),
+    )
     places = np.add.outer(np.arange(groups) * columns, panel_columns(columns, width, range(span)))
     panels, pitch = places.shape[1], round_up(packing.steps, _LINE_WORDS) | _LINE_WORDS
     cycles = groups * rows * panels * shape.vectors * (packing.steps * 0.55 + 3)
@@ -89,7 +94,9 @@ def multiply(program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer
         {
             "source": x,
             "group_step": w.shape[1] * x.strides[1],
-            "windows": window_table(program, prim.window, x, spec.shape[2:], functools.partial(_runs, w.shape[1])),
+            "windows": window_table(
+                program, prim.window, x, spec.shape[2:], functools.partial(_runs, w.shape[1])
+            ),
             "zeros": program.constant(np.full(depth, prim.zero_point, x.dtype)),
             "weights": packed_weights(program, w, places, packing, prim.zero_point + dot.shift(source)),
             "columns": columns,

@@ -49,7 +49,10 @@ def convolve_depthwise(
     program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None
 ) -> Buffer:
     results, lanes = Results.of(program, result_spec(prim, x, w).shape, tail), program.target.lanes
-    width, packing = min(2 * lanes, x.shape[1]), Packing(I16, 2, ceil_div(math.prod(w.shape[2:]), 2), 2 * lanes)
+    width, packing = (
+        min(2 * lanes, x.shape[1]),
+        Packing(I16, 2, ceil_div(math.prod(w.shape[2:]), 2), 2 * lanes),
+    )
     places = panel_columns(x.shape[1], width, paired_order(lanes))
     arguments = {
         "weights": packed_weights(program, w, places, packing, prim.zero_point),
@@ -69,5 +72,12 @@ def _max_pool(program: Program, prim: MaxPool, x: Buffer) -> Buffer:
     out = program.empty(*result_spec(prim, x), channels_last(x.ndim))
     width = min(4 * program.target.lanes, 1 << x.shape[1].bit_length() - 1)
     recipe = byte_max_pool(stored_type(x.dtype.name), _unrolled(prim.window), width)
-    _slide(program, recipe, prim.window, (x, out), dtypes.lowest(x.dtype), {"target": out, "channels": x.shape[1]})
+    _slide(
+        program,
+        recipe,
+        prim.window,
+        (x, out),
+        dtypes.lowest(x.dtype),
+        {"target": out, "channels": x.shape[1]},
+    )
     return out
