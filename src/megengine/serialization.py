@@ -57,10 +57,11 @@ class _Reader(pickles.RestrictedReader):
     )
 
     def find_other(self, module: str, name: str) -> Any:
-        if _IMPORTABLE.fullmatch(module):
-            with contextlib.suppress(ImportError):
-                importlib.import_module(module)
         found = pickles.already_imported(module, name)
+        if found is None and _IMPORTABLE.fullmatch(module):
+            # Our own modules may give a name lazily.
+            with contextlib.suppress(ImportError):
+                found = getattr(importlib.import_module(module), name, None)
         home = str(getattr(found, "__module__", ""))
         if not isinstance(found, type):
             is_op = inspect.isfunction(found) and home.startswith("megengine.functional.")

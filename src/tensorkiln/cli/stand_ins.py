@@ -37,7 +37,7 @@ class StandIn:
                 f"{requirement!r} is not a build of MegEngine or MXNet; "
                 "give a name such as megengine, mxnet-cu112 or mxnet==1.8.0"
             )
-        latest = "1.9.1" if match[1].startswith("mxnet") else "1.13.1"
+        latest = "1.9.1" if match[1].startswith("mxnet") else "1.13.0"
         return cls(match[1].replace("_", "-"), (match[2] or latest) + STAND_IN_MARK)
 
     @property

@@ -119,5 +119,5 @@ __all__ = [
 
 # Pickles and traced modules name a function by its module, which for MegEngine is this one.
 for _function in map(globals().__getitem__, __all__):
-    if _function.__module__.startswith(f"{__name__}."):
+    if _function.__module__.startswith(f"{__name__}.") or _function is deformable_psroi_pooling:
         _function.__module__ = __name__
