@@ -113,8 +113,8 @@ def load(
 ) -> Any:
     """Read a checkpoint or a safetensors file from a path or a binary file.
 
-    A checkpoint may hold plain data, arrays, tensors, functional ops, and modules whose classes are ours or
-    already imported. Anything else needs `trusted`, or another `pickle_module`; both let the file run any code.
+    A checkpoint may hold plain data, arrays, tensors, functional ops, and modules whose classes are ours
+    or already imported. Anything else needs `trusted` or another `pickle_module`, which may run any code.
     `map_location` is a device for all tensors, or a dictionary or function from saved devices to new ones.
     """
     if isinstance(f, str | os.PathLike):

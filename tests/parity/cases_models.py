@@ -24,7 +24,7 @@ def initialise(model):
         if "bias" in key or weight.size == max(shape):
             values = 0.1 * values + ("weight" in key)
         else:
-            values /= np.sqrt(np.prod(shape[-3:] if len(shape) > 3 else shape[-1:]))
+            values /= np.sqrt(np.prod(shape[1:][-3:]))
         weight._reset(mge.tensor(values.astype("float32")))
 
 

@@ -11,6 +11,7 @@ import math
 import pickle
 import struct
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import IO, Any, ClassVar
 
@@ -41,6 +42,8 @@ _PYTHON_2_NAMES = {"xrange": "range", "long": "int", "unicode": "str"}
 
 
 class _Writer(pickle._Pickler):
+    dispatch: ClassVar[dict[type, Any]] = dict(pickle._Pickler.dispatch)  # type: ignore[misc]
+
     def save_global(self, obj: Any, name: str | None = None) -> None:
         this: Any = self
         if module := next((module for known, module in _NUMPY_1_MODULES.items() if known is obj), None):
@@ -48,6 +51,9 @@ class _Writer(pickle._Pickler):
             this.memoize(obj)
         else:
             super().save_global(obj, name)  # type: ignore[misc]
+
+    # The table holds the base class's method, and protocol 5 names a function that is written in Python.
+    dispatch[types.FunctionType] = save_global
 
 
 def dump(obj: Any, file: IO[bytes], protocol: int | None) -> None:
