@@ -57,7 +57,15 @@ def attention(k: Kernel, bias_modes: str) -> None:
                 Row(k, plan, [line, k.pointer("scale"), *added, line, totals + row], key_count).emit()
             extents = rows, width, key_count
             multiply_block(
-                k, scores, (score_row, 1), value_panels.start, key_count * panel, sums, sum_row, extents, never
+                k,
+                scores,
+                (score_row, 1),
+                value_panels.start,
+                key_count * panel,
+                sums,
+                sum_row,
+                extents,
+                never,
             )
             with k.loop(0, rows) as row:
                 share, target = 1.0 / totals[row], out + (top + row) * steps[3]

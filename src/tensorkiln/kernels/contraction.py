@@ -33,7 +33,9 @@ Adjacent: TypeAlias = Literal["columns", "levels", "panels"]
 
 
 class _Job:
-    def __init__(self, k: Kernel, pack_a: bool, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None) -> None:
+    def __init__(
+        self, k: Kernel, pack_a: bool, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None
+    ) -> None:
         self.k, self.pack_a, self.in_b, self.ragged, self.epilogue = k, pack_a, in_b, ragged, epilogue
         self.ahead: Lookahead | None = None
         self.levels = Space(k, "level_space", 2)
@@ -78,7 +80,9 @@ class _Job:
     def _ready_panels(self, batch: Val, left: Val, level: Val) -> Ptr:
         k = self.k
         columns = k.size("columns") + (k.target.panel - 1) & -k.target.panel
-        return k.pointer("panels") + ((batch * columns + left) * k.size("levels") + level * self._padded_width())
+        return k.pointer("panels") + (
+            (batch * columns + left) * k.size("levels") + level * self._padded_width()
+        )
 
     def _list_segments(self, first: Val) -> None:
         self.segment_count.set(self.k.constant(0))
@@ -142,9 +146,14 @@ class _Job:
         k, tallest = self.k, self.k.target.tile_rows
         in_registers = self.epilogue is not None and self.epilogue.suits_registers
         for height in tile_heights(k, rows):
-            self._strip(top, rows, height, packed, accumulate, last if in_registers and height == tallest else None)
+            self._strip(
+                top, rows, height, packed, accumulate, last if in_registers and height == tallest else None
+            )
         if self.epilogue:
-            with k.when(last & (rows < tallest - 1) if in_registers else last), k.loop(top, top + rows) as row:
+            with (
+                k.when(last & (rows < tallest - 1) if in_registers else last),
+                k.loop(top, top + rows) as row,
+            ):
                 finish_channels(k, self.epilogue, self.c_offset + self.c_rows[row], self.channel, self.width)
 
     def _strip(

@@ -10,14 +10,14 @@ from ..native.kernel import Kernel, kernel
 from ..native.values import Ptr, Val
 from .elements import computed_type, decode, encode, read, rounded, stored_type, write
 from .expression import REDUCTIONS, Expression, fold, identity, total_type
-from .scalar_rules import CHEAP
+from .scalar_rules import CHEAP, POLYNOMIAL
 from .space import Space, shares, vector_steps
 
 # An operand's mode says how it moves along a row. A constant one does not move between rows either.
 DENSE, STRIDED, FIXED, CONSTANT = "dsfc"
 
 _RUN = 512
-_SHORT_EXPRESSION = 8
+_SHORT_EXPRESSION, _LONG_EXPRESSION = 8, 32
 
 
 class RowPlan:
@@ -90,8 +90,16 @@ class Row:
             if self.plan.reductions(stage):
                 self._reducing_pass(stage)
             elif self.plan.roots(stage):
-                for position, lanes in vector_steps(self.k, self.length, (self.k.lanes, 1)):
+                for position, lanes in vector_steps(self.k, self.length, self._widths(stage, False)):
                     self._step(stage, position, lanes)
+
+    def _widths(self, stage: int, reducing: bool) -> list[int]:
+        """Vectors for a pass, widest first. Several at once hide the latency of a running sum or a polynomial."""
+        ops = [self.terms[index].op for index in self.expression.needed(self.plan.roots(stage), self.known)]
+        serial = reducing and len(ops) <= _SHORT_EXPRESSION
+        polynomial = not POLYNOMIAL.isdisjoint(ops) and all(term.dtype != "float64" for term in self.terms)
+        several = (serial or (polynomial and len(ops) <= _LONG_EXPRESSION)) and STRIDED not in self.plan.modes
+        return [4 * self.k.lanes] * several + [self.k.lanes, 1]
 
     def _at(self, operand: int, position: Val) -> tuple[Ptr, Val | None]:
         step = self.k.size(f"step.{operand}") if self.plan.modes[operand] == STRIDED else None
@@ -122,9 +130,7 @@ class Row:
 
     def _reducing_pass(self, stage: int) -> None:
         k, reductions = self.k, {index: self.terms[index] for index in self.plan.reductions(stage)}
-        # A short expression would wait for its own running sum, so it gets several.
-        short = len(self.expression.needed(self.plan.roots(stage), self.known)) <= _SHORT_EXPRESSION
-        widths = [4 * k.lanes] * (short and STRIDED not in self.plan.modes) + [k.lanes, 1]
+        widths = self._widths(stage, True)
         totals = {
             index: k.variable(identity(k, term.op, total_type(term))) for index, term in reductions.items()
         }

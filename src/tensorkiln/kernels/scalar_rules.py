@@ -112,6 +112,7 @@ def _round_to_byte(away: bool, byte: Type, x: Val, low: Val, high: Val, zero: Va
     return (whole + zero).intrinsic("smax", least).intrinsic("smin", least + 255).to(byte)
 
 
+POLYNOMIAL = frozenset({"exp", "expm1", "log", "log1p", "tanh", "erf"})
 RULES: dict[str, Callable[..., Val]] = {
     **{
         f"round_{ties}_to_{name}": functools.partial(_round_to_byte, ties == "away", byte)
@@ -148,7 +149,7 @@ RULES: dict[str, Callable[..., Val]] = {
         name: functools.partial(_intrinsic, name)
         for name in ("sqrt", "rint", "floor", "ceil", "trunc", "round")
     },
-    **{name: functools.partial(_special, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "erf")},
+    **{name: functools.partial(_special, name) for name in POLYNOMIAL},
     **{
         name: functools.partial(_library, name)
         for name in "pow sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh".split()  # noqa: SIM905

@@ -40,7 +40,12 @@ class Tile:
         self.sums = [[k.variable(zero) for _ in range(vectors)] for _ in range(rows)]
 
     def multiply(
-        self, left: Sequence[Ptr], left_step: Val | int, right: Ptr, depth: Val, ahead: Lookahead | None = None
+        self,
+        left: Sequence[Ptr],
+        left_step: Val | int,
+        right: Ptr,
+        depth: Val,
+        ahead: Lookahead | None = None,
     ) -> None:
         """Add `depth` outer products. `right` is a packed panel, and `left` has the start of each row."""
         k, done = self.k, self.k.constant(0)

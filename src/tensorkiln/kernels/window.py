@@ -102,7 +102,11 @@ def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue:
                     for index, total in enumerate(totals):
                         with k.when(count > index):
                             at = pixel + channels * index + channel
-                            done = finished(k, epilogue, total, at, channel, mask) if epilogue and in_registers else total
+                            done = (
+                                finished(k, epilogue, total, at, channel, mask)
+                                if epilogue and in_registers
+                                else total
+                            )
                             (k.pointer("target") + at).store(done, mask)
             if epilogue and not in_registers:
                 with k.loop(0, count) as output:

@@ -152,14 +152,17 @@ def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: 
     inputs, padded, chunk, depth = k.sizes("inputs padded_inputs chunk depth")
     image_plane, filter_plane, sum_plane = k.sizes("image_plane filter_plane sum_plane")
     images, sums = k.scratch("images"), k.scratch("sums")
-    _Tiles(k, "x", size, span).transform_into(
-        maps(size).image,
-        tiles,
-        (k.constant(0), inputs),
-        ragged,
-        lambda tile, at: images + (tile * padded + at),
-        image_plane,
-    )
+
+    def images_from(level: Val) -> Ptr:
+        # A block of inputs has planes of its own, so that the products read straight through memory.
+        return images + level // depth * image_plane * span**2
+
+    with k.blocks(0, inputs, depth) as levels_of_image:
+        first = images_from(levels_of_image[0])
+        _Tiles(k, "x", size, span).transform_into(
+            maps(size).image, tiles, levels_of_image, ragged,
+            lambda tile, at: first + (tile * padded + at), image_plane,
+        )  # fmt: skip
     with k.blocks(first_output, first_output + output_count, chunk) as (output, width):
         with k.blocks(0, inputs, depth) as (level, levels):
             if filters_ready:
@@ -169,13 +172,23 @@ def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: 
                 filters = k.scratch("filters")
                 _transform_filters(k, size, ragged, (level, levels), (output, width), filters, filter_plane)
                 ahead = Lookahead(k, _filter_block(k, level + levels, output), tiles[1], span**2 // 9)
+            planes = images_from(level)
             with k.loop(0, span**2) as position:
-                left, right = images + (position * image_plane + level), filters + position * filter_plane
+                left, right = planes + position * image_plane, filters + position * filter_plane
                 if filters_ready:
                     ahead = Lookahead(k, right + filter_plane, tiles[1])
                 out, extents = sums + position * sum_plane, (tiles[1], width, levels)
                 multiply_block(
-                    k, left, (padded, 1), right, levels * k.target.panel, out, chunk, extents, level > 0, ahead
+                    k,
+                    left,
+                    (padded, 1),
+                    right,
+                    levels * k.target.panel,
+                    out,
+                    chunk,
+                    extents,
+                    level > 0,
+                    ahead,
                 )
         results = _Tiles(k, "y", size, size)
         with results.visit(*tiles, output, k.scratch("spare")) as tile:

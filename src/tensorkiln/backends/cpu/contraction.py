@@ -19,7 +19,7 @@ from .tail import NO_FINISH, Finish
 _DEPTH = 384
 _MOST_ROWS = 4096
 # Rough cycles per element.
-_PACK_COST, _FETCH_COST, _STREAM_COST, _PARTIAL_COST = 0.35, 0.1, 0.25, 0.8
+_PACK_COST, _FETCH_COST, _STREAM_COST, _PARTIAL_COST, _REMOTE_COST = 0.35, 0.1, 0.25, 0.8, 0.3
 
 
 class Blocks(NamedTuple):
@@ -31,11 +31,11 @@ class Blocks(NamedTuple):
     columns: int
 
 
-def makespan(program: Machine, jobs: int, cycles_each: float) -> float:
+def makespan(machine: Machine, jobs: int, cycles_each: float) -> float:
     """Expected cycles until the last job ends. Cores differ in speed, so large jobs leave some waiting."""
-    if program.threads == 1 or jobs == 1:
+    if machine.threads == 1 or jobs == 1:
         return jobs * cycles_each
-    return (ceil_div(jobs, program.threads) + 0.15) * cycles_each + LEAST_JOB / 2 + 150 * jobs
+    return (ceil_div(jobs, machine.threads) + 0.15) * cycles_each + LEAST_JOB / 2 + 150 * jobs
 
 
 def block_sizes(extent: int, most: int, unit: int, threads: int) -> Iterator[int]:
@@ -50,9 +50,9 @@ def block_sizes(extent: int, most: int, unit: int, threads: int) -> Iterator[int
 
 
 @functools.lru_cache(1024)
-def _choose_blocks(program: Machine, whole: Blocks, may_split: bool, packed: bool) -> tuple[Blocks, float]:
-    target, threads = program.target, program.threads
-    widest = program.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _DEPTH))
+def _choose_blocks(machine: Machine, whole: Blocks, may_split: bool, packed: bool) -> tuple[Blocks, float]:
+    target, threads = machine.target, machine.threads
+    widest = machine.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _DEPTH))
     column_cost = _FETCH_COST if packed else _PACK_COST
 
     def cycles(job: Blocks) -> float:
@@ -62,7 +62,10 @@ def _choose_blocks(program: Machine, whole: Blocks, may_split: bool, packed: boo
         jobs = math.prod(itertools.starmap(ceil_div, zip(whole, job, strict=True)))
         pieces = ceil_div(whole.levels, levels)
         summing = (pieces > 1) * (pieces * whole.batches * whole.rows * whole.columns * _PARTIAL_COST + 2000)
-        return makespan(program, jobs, each) + summing
+        # Layers before and after are mostly cut by rows, so other cuts move their data between cores.
+        by_rows = ceil_div(whole.batches, job.batches) * ceil_div(whole.rows, rows) >= threads
+        moved = 0 if by_rows else whole.batches * whole.rows * (min(levels, _DEPTH) + whole.columns) / threads
+        return makespan(machine, jobs, each) + summing + moved * _REMOTE_COST
 
     few_results = may_split and whole.levels > 2 * _DEPTH
     candidates = itertools.product(

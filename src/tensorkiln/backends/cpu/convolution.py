@@ -10,7 +10,7 @@ from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from ...prims.slicing import along
 from ...prims.window import Window
 from . import winograd
-from .ahead import arranged_ahead
+from .ahead import arranged_ahead, is_constant
 from .buffer import Buffer, channels_last
 from .contraction import contract
 from .loops import copy, copy_into, fill
@@ -89,6 +89,10 @@ def _is_depthwise(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> boo
     return prim.window.rank > 0 and w.shape[:2] == (prim.groups, 1)
 
 
+def _plan_winograd(program: Program, x: Buffer, w: Buffer, out: Buffer) -> winograd.Forward | None:
+    return winograd.plan_forward(program.machine, x.shape[1], out.shape, is_constant(w))
+
+
 @lowers_product(Conv)
 def _conv(program: Program, prim: Conv, x: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
     window, groups = prim.window, prim.groups
@@ -97,7 +101,7 @@ def _conv(program: Program, prim: Conv, x: Buffer, w: Buffer, tail: Tail | None)
     if _is_depthwise(prim, w):
         operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
         slide(program, "dot", window, x, out, finish=finish, operands=operands)
-    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, x.shape[1], out, w)):
+    elif winograd.applies(window, groups) and (plan := _plan_winograd(program, x, w, out)):
         winograd.forward(program, plan, x, w, out, [before for before, _ in window.padding], finish)
     else:
         sweeps = _sweeps(window, out.shape[2:])
@@ -129,7 +133,7 @@ def _conv_transpose(program: Program, prim: ConvTranspose, y: Buffer, w: Buffer,
     if _is_depthwise(prim, w):
         operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
         slide(program, "dot", window, y, out, True, take(tail, out, 1), operands)
-    elif winograd.applies(window, groups) and (plan := winograd.plan_forward(program, y.shape[1], out, w)):
+    elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
         flipped = w.sliced((*map(range, w.shape[:2]), range(2, -1, -1), range(2, -1, -1))).permuted(
             (1, 0, 2, 3)
         )
@@ -165,7 +169,9 @@ def _conv_filter_grad(
     out = program.empty(*result_spec(prim, x, y), filter_order(x.ndim))
     if _is_depthwise(prim, out):
         depthwise_filter(program, window, x, y, out)
-    elif winograd.applies(window, groups) and (plan := winograd.plan_filter_grad(program, x.shape[1], y)):
+    elif winograd.applies(window, groups) and (
+        plan := winograd.plan_filter_grad(program.machine, x.shape[1], y.shape)
+    ):
         winograd.filter_grad(program, plan, x, y, out, [before for before, _ in window.padding])
     else:
         sweeps = _sweeps(window, y.shape[2:])

@@ -1,28 +1,30 @@
 """When Winograd convolution pays, and its blocking."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.settings import settings
+from ...core.values import Shape
 from ...kernels import winograd as kernels
 from ...prims.window import Window
 from .ahead import ahead, arranged_ahead, is_constant
 from .buffer import Buffer, channels_last
 from .contraction import block_sizes, makespan
 from .loops import copy
-from .program import Argument, Program, ceil_div, even_block, round_up
+from .program import Argument, Machine, Program, ceil_div, even_block, round_up
 from .reductions import summed
 from .tail import Finish
 from .windows import filter_order
 
 # Rough cycles to transform one vector of channels, by tile size.
-_IMAGE_COST, _OUTPUT_COST, _FILTER_COST = {2: 30, 4: 90}, {2: 22, 4: 65}, {2: 30, 4: 70}
-# Rough cycles per float that goes to or comes from beyond the second-level cache.
-_FAR_COST = 0.3
+_IMAGE_COST, _OUTPUT_COST, _FILTER_COST = {2: 30, 4: 90}, {2: 22, 4: 65}, {2: 60, 4: 170}
+# Rough cycles per float that comes from the last-level cache, and from main memory.
+_FAR_COST, _MEMORY_COST = 0.12, 1.3
 _LINE_FLOATS = 16
-TUNE: dict[str, int] = {}
 
 
 def applies(window: Window, groups: int) -> bool:
@@ -30,9 +32,9 @@ def applies(window: Window, groups: int) -> bool:
     return settings.winograd and groups == 1 and plain and window.size == (3, 3)
 
 
-def direct_cycles(program: Program, pixels: int, inputs: int, outputs: int) -> float:
-    lanes = program.target.lanes
-    return 9 * inputs * round_up(outputs, lanes) * (1.1 * pixels / (2 * lanes) + 0.5) / program.threads
+def direct_cycles(machine: Machine, pixels: int, inputs: int, outputs: int) -> float:
+    lanes = machine.target.lanes
+    return 9 * inputs * round_up(outputs, lanes) * (1.1 * pixels / (2 * lanes) + 0.5) / machine.threads
 
 
 def _plane(floats: int) -> int:
@@ -40,8 +42,8 @@ def _plane(floats: int) -> int:
     return (ceil_div(floats, _LINE_FLOATS) | 1) * _LINE_FLOATS
 
 
-def _tile_count(y: Buffer, size: int) -> int:
-    return y.shape[0] * ceil_div(y.shape[2], size) * ceil_div(y.shape[3], size)
+def _tile_count(shape: Shape, size: int) -> int:
+    return shape[0] * ceil_div(shape[2], size) * ceil_div(shape[3], size)
 
 
 def _images(
@@ -67,46 +69,49 @@ class Forward(NamedTuple):
     filters_ready: bool
 
 
-def plan_forward(program: Program, inputs: int, y: Buffer, w: Buffer) -> Forward | None:
-    """The cheapest way to compute `y`, or None if that is direct convolution."""
-    target, outputs = program.target, y.shape[1]
-    lanes, choices = target.lanes, []
-    for size in 2, 4:
-        count, planes = _tile_count(y, size), (size + 2) ** 2
-        vectors_in = ceil_div(inputs, lanes)
-        for ready in False, True:
-            # Enough tiles to pay for fetching the filter, and otherwise as few as stay in cache.
-            fitting = program.cache_bytes // 2 // (4 * planes * (inputs + min(outputs, 64)))
-            most = TUNE.get(
-                "tiles",
-                max(fitting, 48 if planes * inputs * outputs * 8 > program.cache_bytes else 12)
-                if ready
-                else 96,
-            )
-            for tiles in block_sizes(count, most, target.tile_rows, program.threads):
-                for width in block_sizes(outputs, outputs, target.panel, program.threads):
-                    used, vectors_out = min(tiles, count), ceil_div(min(width, outputs), lanes)
-                    each = used * (vectors_in * _IMAGE_COST[size] + vectors_out * _OUTPUT_COST[size])
-                    each += planes * max(round_up(used, 2), 4) * (inputs + 6) * vectors_out / 2
-                    fetching = (
-                        planes * lanes * _FAR_COST if ready else _FILTER_COST[size] + 9 * lanes * _FAR_COST
-                    )
-                    each += inputs * vectors_out * fetching
-                    cycles = makespan(program, ceil_div(count, tiles) * ceil_div(outputs, width), each)
-                    preparing = (
-                        inputs
-                        * ceil_div(outputs, lanes)
-                        * (_FILTER_COST[size] + 2 * planes * lanes * _FAR_COST)
-                    )
-                    choices.append(
-                        Forward(cycles + (ready and not is_constant(w)) * preparing / program.threads, size, tiles, width, ready)
-                    )
-    best = min(
-        c
-        for c in choices
-        if c.size == TUNE.get("size", c.size) and c.filters_ready == TUNE.get("ready", c.filters_ready)
-    )
-    return best if TUNE or best.cycles < direct_cycles(program, y.size // outputs, inputs, outputs) else None
+@functools.lru_cache(1024)
+def plan_forward(machine: Machine, inputs: int, shape: Shape, constant: bool) -> Forward | None:
+    """The cheapest way to compute a result of `shape`, or None if that is direct convolution."""
+    target, outputs, choices = machine.target, shape[1], []
+    for size, ready in itertools.product((2, 4), (False, True)):
+        count = _tile_count(shape, size)
+        most = _tiles_per_job(machine, 4 * (size + 2) ** 2 * inputs * outputs) if ready else 96
+        for tiles, width in itertools.product(
+            block_sizes(count, most, target.tile_rows, machine.threads),
+            block_sizes(outputs, outputs, target.panel, machine.threads),
+        ):
+            plan = Forward(0, size, tiles, width, ready)
+            choices.append(plan._replace(cycles=_forward_cycles(machine, plan, inputs, shape, constant)))
+    best, pixels = min(choices), shape[0] * shape[2] * shape[3]
+    return best if best.cycles < direct_cycles(machine, pixels, inputs, outputs) else None
+
+
+def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
+    """Enough to pay for fetching the transformed filter, and otherwise as few as can be, to stay in cache."""
+    if filter_bytes <= machine.cache_bytes * 5 // 4:
+        return machine.target.tile_rows
+    return max(machine.target.lanes * 3 // 2, 12) if filter_bytes <= 5 * machine.cache_bytes else 48
+
+
+def _forward_cycles(machine: Machine, plan: Forward, inputs: int, shape: Shape, constant: bool) -> float:
+    lanes, size, outputs = machine.target.lanes, plan.size, shape[1]
+    count, planes = _tile_count(shape, size), (size + 2) ** 2
+    tiles, vectors = min(plan.tiles, count), ceil_div(min(plan.outputs, outputs), lanes)
+    floats = planes * inputs * outputs
+    each = tiles * (ceil_div(inputs, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
+    each += planes * max(round_up(tiles, 2), 4) * (inputs + 6) * vectors / 2
+    if not plan.filters_ready:
+        each += inputs * vectors * _FILTER_COST[size]
+    elif 4 * floats > machine.cache_bytes:
+        each += inputs * vectors * planes * lanes * _FAR_COST / 4
+    cycles = makespan(machine, ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
+    if not plan.filters_ready:
+        return cycles
+    fetching = floats * _MEMORY_COST / machine.threads
+    if constant:  # The fetch from memory mostly overlaps with the arithmetic.
+        return max(cycles, fetching) + 0.25 * fetching
+    storing = fetching if 4 * floats > 32 * machine.cache_bytes else fetching / 6
+    return cycles + storing + inputs * ceil_div(outputs, lanes) * _FILTER_COST[size] / machine.threads
 
 
 def forward(
@@ -116,25 +121,11 @@ def forward(
     (outputs, inputs), target, planes = w.shape[:2], program.target, (plan.size + 2) ** 2
     if not w.has_dense_axis(0):
         w = arranged_ahead(program, w, filter_order(4))
-    ragged, padded = (
-        bool(inputs % target.lanes or outputs % target.lanes),
-        _plane(inputs) if inputs % 128 == 0 else round_up(inputs, target.lanes),
-    )
-    if plan.filters_ready:
-        chunk, depth = (
-            even_block(plan.outputs, TUNE.get("chunk", 64), target.panel),
-            even_block(inputs, TUNE.get("depth", 512)),
-        )
-    else:
-        # The sums and the transformed part of the filter share the cache.
-        chunk = even_block(
-            plan.outputs,
-            TUNE.get("chunk", max(program.cache_bytes // 2 // (4 * planes * plan.tiles), 32)),
-            target.panel,
-        )
-        depth = even_block(
-            inputs, TUNE.get("depth", max(program.cache_bytes // 3 // (4 * planes * chunk), 16))
-        )
+    ragged = bool(inputs % target.lanes or outputs % target.lanes)
+    # With many tiles and a filter that is ready, narrow chunks keep the sums in cache.
+    chunk = even_block(plan.outputs, 32 if plan.filters_ready and plan.tiles > 18 else 64, target.panel)
+    depth = even_block(inputs, 512 if plan.filters_ready else 64, _LINE_FLOATS)
+    padded = _plane(depth) if depth % 128 == 0 else round_up(depth, target.lanes)
     image_plane, filter_plane, sum_plane = (
         _plane(plan.tiles * padded),
         _plane(depth * chunk),
@@ -153,7 +144,9 @@ def forward(
     }
 
     def transform(side: Program) -> Buffer:
-        filters = side.empty((ceil_div(outputs, chunk) * ceil_div(inputs, depth), planes, filter_plane), w.dtype)
+        filters = side.empty(
+            (ceil_div(outputs, chunk) * ceil_div(inputs, depth), planes, filter_plane), w.dtype
+        )
         extents = {"outputs": (outputs, chunk), "inputs": (inputs, depth)}
         recipe = kernels.winograd_filters(plan.size, ragged)
         side.call(recipe, extents, 2 * w.size, {**filter_arguments, "filters": filters})
@@ -164,7 +157,10 @@ def forward(
         filter_arguments = {"filters": filters, "filter_plane": filter_plane, "chunk": chunk}
     program.call(
         kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue),
-        {"tiles": (_tile_count(y, plan.size), plan.tiles), "outputs": (outputs, round_up(plan.outputs, chunk))},
+        {
+            "tiles": (_tile_count(y.shape, plan.size), plan.tiles),
+            "outputs": (outputs, round_up(plan.outputs, chunk)),
+        },
         plan.cycles * program.threads,
         {
             **_images(program, x, y, before, plan.size),
@@ -173,7 +169,7 @@ def forward(
             **{"image_plane": image_plane, "sum_plane": sum_plane, "operand": finish.operands},
         },
         {
-            "images": 4 * planes * image_plane,
+            "images": 4 * planes * image_plane * ceil_div(inputs, depth),
             "sums": 4 * planes * sum_plane,
             "filters": 4 * planes * filter_plane * (not plan.filters_ready),
             "spare": 4 * chunk,
@@ -189,27 +185,25 @@ class FilterGrad(NamedTuple):
     outputs: int
 
 
-def plan_filter_grad(program: Program, inputs: int, y: Buffer) -> FilterGrad | None:
-    target, outputs = program.target, y.shape[1]
+@functools.lru_cache(1024)
+def plan_filter_grad(machine: Machine, inputs: int, shape: Shape) -> FilterGrad | None:
+    target, outputs = machine.target, shape[1]
     lanes, choices = target.lanes, []
-    rows, width = (
-        even_block(inputs, TUNE.get("rows", 96), _LINE_FLOATS),
-        even_block(outputs, TUNE.get("width", 64), target.panel),
-    )
+    rows, width = even_block(inputs, 192, _LINE_FLOATS), even_block(outputs, 64, target.panel)
     used, vectors = min(rows, inputs), ceil_div(min(width, outputs), lanes)
     for size in 2, 4:
-        count, planes = _tile_count(y, size), (size + 2) ** 2
-        for tiles in block_sizes(count, count, 1, program.threads):
+        count, planes = _tile_count(shape, size), (size + 2) ** 2
+        for tiles in block_sizes(count, count, 1, machine.threads):
             each = tiles * (ceil_div(used, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
             each += (
-                planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * _FILTER_COST[size]
+                planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * _OUTPUT_COST[size]
             )
             pieces = ceil_div(count, tiles)
             jobs = pieces * ceil_div(inputs, rows) * ceil_div(outputs, width)
-            summing = (pieces > 1) * pieces * 9 * inputs * outputs * 2 * _FAR_COST
-            choices.append(FilterGrad(makespan(program, jobs, each) + summing, size, tiles, rows, width))
-    best = min(c for c in choices if c.size == TUNE.get("size", c.size))
-    return best if TUNE or best.cycles < direct_cycles(program, y.size // outputs, inputs, outputs) else None
+            summing = (pieces > 1) * pieces * 9 * inputs * outputs * 5 * _FAR_COST
+            choices.append(FilterGrad(makespan(machine, jobs, each) + summing, size, tiles, rows, width))
+    best, pixels = min(choices), shape[0] * shape[2] * shape[3]
+    return best if best.cycles < direct_cycles(machine, pixels, inputs, outputs) else None
 
 
 def filter_grad(
@@ -217,10 +211,10 @@ def filter_grad(
 ) -> None:
     """Store the gradient in `w`, which is dense in `filter_order`."""
     (outputs, inputs), lanes, planes = w.shape[:2], program.target.lanes, (plan.size + 2) ** 2
-    count = _tile_count(y, plan.size)
+    count = _tile_count(y.shape, plan.size)
     pieces = ceil_div(count, plan.tiles)
     partials = program.empty((pieces, w.size), w.dtype).view((pieces, *w.shape), (w.size, *w.strides))
-    depth = even_block(plan.tiles, TUNE.get("depth", 64 if plan.inputs > 32 else 32))
+    depth = even_block(plan.tiles, 64 if plan.inputs > 64 else 32)
     image_row = _plane(plan.inputs)
     sizes = {
         "images": _plane(depth * image_row),

@@ -71,11 +71,14 @@ def traced(
         twin.end()
         copies: dict[Node, Node] = {}
         for node in nodes:
-            args, outs = ([x if type(x) is Abstract else next(supply) for x in xs] for xs in (node.args, node.outs))
+            args, outs = (
+                [x if type(x) is Abstract else next(supply) for x in xs] for xs in (node.args, node.outs)
+            )
             parents = [parent and (copies[parent[0]], parent[1]) for parent in node.parents]
             copies[node] = Node(node.prim, parents, (twin,), args, outs)
         ends, starts = (
-            [Tracked(twin.tape, Abstract(x), copies[x.node], x.index) for x in xs] for xs in (outputs, sources)
+            [Tracked(twin.tape, Abstract(x), copies[x.node], x.index) for x in xs]
+            for xs in (outputs, sources)
         )
         grads = twin.gradients(ends, list(supply), starts)
         reached.extend(index for index, grad in enumerate(grads) if grad is not None)
