@@ -27,7 +27,7 @@ class GraphPlan(NamedTuple):
 @runtime_checkable
 class GraphBackend(Protocol):
     def supports(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
-        """Whether `prim` can be in a planned graph. If not, a composite is decomposed, and the rest run alone."""
+        """Whether `prim` can be in a planned graph. If not, it is decomposed, or else runs alone."""
 
     def plan_graph(self, graph: Graph, args: Sequence[Array], donated: int) -> GraphPlan:
         """A plan for inputs with the signature of `args`, or `UnsupportedError`.

@@ -81,7 +81,7 @@ def identity(k: Kernel, op: str, type: Type) -> Val:
 
 
 def total_type(term: Term) -> Type:
-    """Short runs of floats are summed in their own type, and the runs in float64, so error does not grow with length."""
+    """Short runs of floats are summed in their own type, and the runs in float64, to bound the error."""
     element = computed_type(term.dtype)
     return F64 if term.op == "sum" and element.is_float else element
 

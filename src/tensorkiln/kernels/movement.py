@@ -37,7 +37,7 @@ def transposed_quads(k: Kernel, sources: Sequence[Ptr]) -> list[Val]:
 
 @kernel
 def transpose(k: Kernel) -> None:
-    """Copy 4-byte elements: `target[row, column] = source[column, row]`, with the last index dense in each."""
+    """Copy 4-byte elements: `target[row, column] = source[column, row]`, each dense in its last index."""
     (first_point, points), (top, rows), (left, columns) = shares(k, "points", "rows", "columns")
     source_step, target_step = k.sizes("source_step target_step")
     with Space(k, "space", 2).points(first_point, points) as (_, (source_offset, target_offset)):

@@ -94,7 +94,7 @@ class Row:
                     self._step(stage, position, lanes)
 
     def _widths(self, stage: int, reducing: bool) -> list[int]:
-        """Vectors for a pass, widest first. Several at once hide the latency of a running sum or a polynomial."""
+        """Vectors for a pass, widest first. Several hide the latency of a running sum or a polynomial."""
         ops = [self.terms[index].op for index in self.expression.needed(self.plan.roots(stage), self.known)]
         serial = reducing and len(ops) <= _SHORT_EXPRESSION
         polynomial = not POLYNOMIAL.isdisjoint(ops) and all(term.dtype != "float64" for term in self.terms)

@@ -45,7 +45,7 @@ class Space:
 
     @contextlib.contextmanager
     def runs(self, first: Val, count: Val) -> Iterator[tuple[Val, Val, list[Val]]]:
-        """Cut `count` points into runs along the innermost axis: (points before the run, its length, its offsets)."""
+        """Cut `count` points into runs along the innermost axis: (points before it, length, offsets)."""
         done = self.k.variable(0)
         with self.k.while_(lambda: done.get() < count):
             before = done.get()

@@ -97,7 +97,7 @@ class Tile:
 
 @contextlib.contextmanager
 def strips(k: Kernel, start: Val | int, stop: Val) -> Iterator[tuple[Val, Val]]:
-    """Cut rows into strips of a tile's height: (top, count). Two rows alone would leave the multipliers idle."""
+    """Cut rows into strips for tiles: (top, count). Two rows alone would leave the multipliers idle."""
     height, top = k.target.tile_rows, k.variable(start)
     with k.while_(lambda: top.get() < stop):
         first, left = top.get(), stop - top.get()
@@ -107,7 +107,7 @@ def strips(k: Kernel, start: Val | int, stop: Val) -> Iterator[tuple[Val, Val]]:
 
 
 def edge_masks(k: Kernel, remaining: Val | None) -> Iterator[Val | None]:
-    """Build the caller's body for a whole vector, and with a mask for fewer `remaining` lanes if those can occur."""
+    """Build the caller's body for a whole vector, and with a mask if fewer `remaining` lanes can occur."""
     if remaining is None:
         yield None
         return

@@ -30,7 +30,7 @@ def _taps(k: Kernel, table: Ptr, output: Val) -> Iterator[tuple[Val, Val]]:
 
 @contextlib.contextmanager
 def _lines(k: Kernel, block: tuple[Val, Val]) -> Iterator[tuple[Val, Val, Val]]:
-    """Output rows, counted through all images: (that count, the row in its image, the source image's offset)."""
+    """Output rows, counted through all images: (that count, the row in its image, the source's offset)."""
     with k.loop(block[0], block[0] + block[1]) as line:
         yield line, line % k.size("height"), line // k.size("height") * k.size("image_step")
 
@@ -77,7 +77,7 @@ class Stencil(NamedTuple):
 
     @property
     def table_row(self) -> int:
-        """Words per source row in the table of a run: addresses of the columns, and last the filter's offset."""
+        """Words per source row in a run's table: the columns' addresses, and last the filter's offset."""
         return len(self.columns) // 4 * 4 + 4
 
 
@@ -152,7 +152,7 @@ def _combine_run(
 def depthwise_filter_grad(k: Kernel) -> None:
     """A job adds up a block of `lines` of `grad` into a filter of its own.
 
-    `spans` has, for each tap along a row: the first output that it reaches, how many, and the source's offset.
+    `spans` has, for each tap along a row: the first output that it reaches, how many, and its offset.
     """
     (lines,) = shares(k, "lines")
     width, channels, step, filter_size = k.sizes("width channels source_step filter_size")

@@ -5,6 +5,7 @@ memory has one plane for each position in a transformed tile, and channels padde
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from ..native.kernel import Kernel, kernel
@@ -120,7 +121,7 @@ def _transform_filters(k: Kernel, size: int, ragged: bool, inputs: tuple[Val, Va
         source = first + level * input_step
         taps = [[source + (row_step * row + column_step * column) for column in range(3)] for row in range(3)]
         for column, mask in _channel_vectors(k, outputs[1], ragged):
-            for tap in sum(taps, []):
+            for tap in itertools.chain(*taps):
                 (tap + (column + input_step * 2)).prefetch()
             values = transform(maps(size).filter, _reader(k, lambda row, at: taps[row][at], column, mask))
             _store_planes(
@@ -142,7 +143,7 @@ def winograd_filters(k: Kernel, size: int, ragged: bool) -> None:
 
 @kernel
 def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: Epilogue | None) -> None:
-    """A job takes a block of `tiles` and of `outputs`, and works through them by `chunk` outputs and `depth` inputs.
+    """A job takes a block of `tiles` and of `outputs`, by `chunk` outputs and `depth` inputs at a time.
 
     Unless `filters_ready`, it transforms the filter as it goes. With few tiles, that beats reading four
     times as much from memory.

@@ -147,7 +147,7 @@ class Function:
         self.statement(self._call_text(callee, None, args))
 
     def call_extension(self, feature: str, intrinsic: str, result: Type, *args: Val | Ptr) -> Val:
-        """Call an intrinsic that only some processors have. Without this check, LLVM would abort the process."""
+        """Call an intrinsic that only some processors have. Unchecked, LLVM would abort the process."""
         if not self.target.has(feature):
             raise TypeError(f"{intrinsic} needs {feature}, which target {self.target.name} lacks")
         return self.call(intrinsic, result, *args)

@@ -80,7 +80,7 @@ def kernel(generator: Callable[Concatenate[Kernel, Static], None]) -> Callable[S
             raise TypeError(f"{generator.__name__}: static parameters are passed by position")
         return Recipe(generator, parameters)
 
-    return functools.update_wrapper(recipe, generator)  # type: ignore[return-value]
+    return functools.update_wrapper(recipe, generator)
 
 
 @dataclass(frozen=True, slots=True)

@@ -242,7 +242,7 @@ class Ptr:
         return Ptr(self.function, element, self.name)
 
     def opaque(self) -> Ptr:
-        """The same address, hidden from LLVM, which would otherwise keep each step of a long walk in a register."""
+        """The same address, hidden from LLVM, which would keep each step of a long walk in a register."""
         return self._derived(f'call ptr asm "", "=r,0"({self}) nounwind memory(none)')
 
     def load(self, lanes: int = 1, mask: Val | None = None) -> Val:

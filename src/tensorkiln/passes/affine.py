@@ -1,4 +1,4 @@
-"""Folding constant scales and shifts into the product before them, which is all that inference leaves of batch norm."""
+"""Folding constant scales and shifts, such as batch norm's in inference, into the product before them."""
 
 import numpy as np
 

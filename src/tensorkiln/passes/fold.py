@@ -37,7 +37,7 @@ def fold_constants(node: Node, once: UsedOnce) -> Node | None:
     try:
         with np.errstate(all="ignore"):
             # NumPy is done with one use of a light primitive before a plan for it could be made.
-            result = prim(*arrays) if isinstance(prim, Composite | Bilinear) else prim.reference(*arrays)
+            result: Any = (prim if isinstance(prim, Composite | Bilinear) else prim.reference)(*arrays)
     except TensorkilnError:  # It is raised again by the call that runs the graph.
         return None
     return Node.constant(np.asarray(result[node.op.index] if isinstance(node.op, Result) else result))

@@ -21,7 +21,7 @@ _LAYOUTS = 16
 
 
 class Executable:
-    """A graph that is compiled at its first run. Its first `updated` outputs are new values for as many inputs."""
+    """A graph that is compiled at its first run. Its first `updated` outputs replace as many inputs."""
 
     def __init__(self, graph: Graph, updated: int = 0) -> None:
         self.graph, self.updated = graph, updated

@@ -32,7 +32,8 @@ def statistics() -> Statistics:
 
 def reset_peaks() -> None:
     if (runtime := _runtime()) is not None:
-        runtime.memory_counters[2:4] = runtime.memory_counters[:2]
+        counters = runtime.memory_counters
+        counters[2], counters[3] = counters[:2]
 
 
 def release() -> None:

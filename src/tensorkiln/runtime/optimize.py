@@ -33,7 +33,7 @@ def passes(supports: Supports) -> Iterator[Callable[[Graph], Graph]]:
     def decompose(prim: Composite[Any], specs: tuple[Spec, ...]) -> Graph | None:
         def apply(*values: Value) -> Sequence[Value]:
             result = prim.decompose(*values)
-            return result if prim.multiple_results else [result]  # type: ignore[no-any-return]
+            return result if prim.multiple_results else [result]
 
         try:
             return None if prim.has_effects or supports(prim, specs) else trace(apply, specs)
@@ -41,7 +41,7 @@ def passes(supports: Supports) -> Iterator[Callable[[Graph], Graph]]:
             return None
 
     clean_up = (fold_constants, *algebra.RULES)
-    # Use counts are exact only once equal nodes are merged, so rules that absorb nodes get a pass of their own.
+    # Use counts are exact only once equal nodes are merged, so rules that absorb nodes come later.
     yield functools.partial(rewrite, rules=clean_up)
     yield functools.partial(rewrite, rules=(fuse_attention, *clean_up))
     yield functools.partial(lower, decompose=decompose)

@@ -63,7 +63,7 @@ class CpuBackend:
     ) -> tuple[Program, list[Buffer]]:
         def apply(*values: Value) -> Sequence[Value]:
             result = prim(*values)
-            return result if prim.multiple_results else [result]  # type: ignore[no-any-return]
+            return result if prim.multiple_results else [result]
 
         try:
             graph = trace(apply, list(map(spec_of, args)), has_kernel)

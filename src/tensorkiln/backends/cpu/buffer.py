@@ -14,7 +14,7 @@ from ...prims.slicing import Region
 
 @dataclass(eq=False, slots=True)
 class Block:
-    """One piece of memory: the input at `position`, a `constant`, or else `size` bytes that the program makes."""
+    """One piece of memory: the input at `position`, a `constant`, or `size` bytes that the program makes."""
 
     size: int = 0
     position: int | None = None

@@ -41,7 +41,7 @@ def _sweeps(window: Window, outputs: Shape) -> list[_Sweep]:
 
 
 def _padded(program: Program, x: Buffer, sweeps: Sequence[Sequence[_Sweep]]) -> Buffer:
-    """`x` with adjacent channels, and zeros around it as far as the sweeps of each axis reach past its ends."""
+    """`x` with adjacent channels, and zeros around it as far as the sweeps of each axis reach."""
     before = [max(0, *[-sweep.start for sweep in axis]) for axis in sweeps]
     stops = [
         max(length, *[sweep.stop for sweep in axis]) for axis, length in zip(sweeps, x.shape[2:], strict=True)
@@ -111,7 +111,7 @@ def _conv(program: Program, prim: Conv, x: Buffer, w: Buffer, tail: Tail | None)
 
 
 def _phases(window: Window, axis: int, length: int) -> list[tuple[range, range, _Sweep]]:
-    """Image positions a stride apart meet the same taps, in a convolution of stride 1: (positions, taps, sweep)."""
+    """Positions a stride apart meet the same taps, in a convolution of stride 1: (positions, taps, sweep)."""
     stride, dilation, before = window.stride[axis], window.dilation[axis], window.padding[axis][0]
     tap_step, phases = stride // math.gcd(stride, dilation), []
     for phase in range(min(stride, length)):

@@ -173,11 +173,11 @@ class _Lowering:
         order = leading_order(inputs)
         whole = all(root.spec.shape == group.shape for root in group.roots)
         if whole and not any(term.op in REDUCTIONS for term in expression.terms):
-            outputs = [self.program.empty(*root.spec, order) for root in group.roots]
+            outputs = [self.program.empty(root.spec.shape, root.spec.dtype, order) for root in group.roots]
             run_map(self.program, expression, inputs, outputs)
             return outputs
         order = tuple(sorted(order, key=lambda axis: axis in group.axes))
-        outputs = [self.program.empty(*root.spec, order) for root in group.roots]
+        outputs = [self.program.empty(root.spec.shape, root.spec.dtype, order) for root in group.roots]
         spread = [output.broadcast(group.shape) for output in outputs]
         run_row_program(self.program, expression, inputs, spread, group.axes)
         return outputs

@@ -107,7 +107,7 @@ class Program:
     ) -> None:
         """Append a step, with a job for each combination of blocks.
 
-        `blocks` maps the names that the kernel passes to `shares` to (extent, block size). `cycles` is a rough
+        `blocks` maps the names that the kernel passes to `shares` to (extent, block size). `cycles` is the
         cost on one core, and `scratch` has the bytes of each part of a thread's scratch memory.
         """
         flat: dict[str, Argument] = {}

@@ -101,7 +101,7 @@ def _is_innermost(run: Sequence[int], shape: Sequence[int], order: Sequence[int]
 def _first_run(
     program: Program, inputs: Sequence[Buffer], reduced: Sequence[int], order: Sequence[int]
 ) -> list[int]:
-    """The reduced axes that the first kernel walks as one: the innermost if they are long, else the longest."""
+    """The reduced axes that the first kernel walks as one: the innermost if long, else the longest."""
     runs: list[list[int]] = []
     for axis in reduced:
         if runs and len(joint_axes(inputs, [runs[-1][-1], axis])) == 1:
@@ -158,7 +158,7 @@ def run_row_program(
     outputs: Sequence[Buffer],
     axes: Sequence[int],
 ) -> None:
-    """Store an expression with reductions over `axes` anywhere in it. Outputs are broadcast to the inputs' shape."""
+    """Store an expression with reductions over `axes` anywhere in it. Outputs come broadcast."""
     order = leading_order(inputs)
     inner, others = [axis for axis in order if axis in axes], [axis for axis in order if axis not in axes]
 

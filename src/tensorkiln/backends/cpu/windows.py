@@ -24,7 +24,7 @@ def filter_order(ndim: int) -> tuple[int, ...]:
 
 
 def _reads(shape: Window, axis: int, outputs: int, transposed: bool) -> tuple[Array, Array]:
-    """By output and tap: the position read along `axis`, and whether there is one, were the source endless."""
+    """By output and tap: the position read along `axis`, and whether an endless source would have one."""
     at, reach = (
         np.arange(outputs)[:, None],
         np.arange(shape.size[axis]) * shape.dilation[axis] - shape.padding[axis][0],
@@ -113,13 +113,16 @@ def slide(
 
 
 def _stencil(shape: Window, width: int, transposed: bool) -> tuple[Stencil, int, int]:
-    """The pattern along a row, the source column where its first run starts, and how far each run moves on."""
+    """The pattern along a row, the source column where its first run starts, and the step between runs."""
     stride = shape.stride[-1]
     # Either run fills the registers; take the one that wastes less at the row's end.
     outputs = 8 if transposed and stride > 1 else min(8, 7, key=lambda run: -width % run)
     position, exists = _reads(shape, shape.rank - 1, outputs, transposed)
     columns = np.unique(position[exists]).tolist()
-    uses = [tuple(map(tuple, np.argwhere(exists & (position == column)).tolist())) for column in columns]
+    uses = [
+        tuple((output, tap) for output, tap in np.argwhere(exists & (position == at)).tolist())
+        for at in columns
+    ]
     pattern = Stencil(outputs, tuple(column - columns[0] for column in columns), tuple(uses))
     return pattern, columns[0], outputs // stride if transposed else outputs * stride
 

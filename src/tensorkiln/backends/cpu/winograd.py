@@ -98,7 +98,7 @@ def _forward_cycles(machine: Machine, plan: Forward, inputs: int, shape: Shape, 
     count, planes = _tile_count(shape, size), (size + 2) ** 2
     tiles, vectors = min(plan.tiles, count), ceil_div(min(plan.outputs, outputs), lanes)
     floats = planes * inputs * outputs
-    each = tiles * (ceil_div(inputs, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
+    each: float = tiles * (ceil_div(inputs, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
     each += planes * max(round_up(tiles, 2), 4) * (inputs + 6) * vectors / 2
     if not plan.filters_ready:
         each += inputs * vectors * _FILTER_COST[size]
@@ -194,7 +194,7 @@ def plan_filter_grad(machine: Machine, inputs: int, shape: Shape) -> FilterGrad 
     for size in 2, 4:
         count, planes = _tile_count(shape, size), (size + 2) ** 2
         for tiles in block_sizes(count, count, 1, machine.threads):
-            each = tiles * (ceil_div(used, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
+            each: float = tiles * (ceil_div(used, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
             each += (
                 planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * _OUTPUT_COST[size]
             )
