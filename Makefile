@@ -16,8 +16,9 @@ demo: $(VENV)/has-examples
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest $(ARGS)
 
-parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL))
-	PARITY_ORIGINAL="$(ORIGINAL)" $(BIN)/python -m pytest tests/parity tests/dumped $(ARGS)
+parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL)) .originals/packages
+	PARITY_ORIGINAL="$(ORIGINAL)" PARITY_PACKAGES="$(CURDIR)/.originals/packages" \
+		$(BIN)/python -m pytest tests/parity tests/checkpoints tests/dumped $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -35,3 +36,9 @@ $(VENV)/has-examples $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | $(BIN)/pip
 
 .originals/megengine/bin/python:
 	scripts/install_original.sh .originals/megengine
+
+# Programs written for MegEngine. Without --no-deps, pip could bring the original along.
+.originals/packages: | $(BIN)/pip
+	$(BIN)/pip install --quiet --target $@.partial colorama easydict loguru megfile pyyaml tabulate
+	$(BIN)/pip install --quiet --target $@.partial --no-deps basecore==0.1.10 megdiffusion==0.0.2
+	mv $@.partial $@

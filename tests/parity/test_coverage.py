@@ -11,7 +11,6 @@ from parity.declare import cases_of
 
 PACKAGES = [
     "functional",
-    "functional.distributed",
     "functional.loss",
     "functional.metric",
     "functional.nn",

@@ -13,6 +13,21 @@ from ..core.tensor.promotion import as_value
 from ..random import rng
 from ..tensor import Parameter, Tensor
 
+__all__ = [
+    "calculate_correct_fan",
+    "calculate_fan_in_and_fan_out",
+    "calculate_gain",
+    "fill_",
+    "msra_normal_",
+    "msra_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 _GAINS = {
     **dict.fromkeys(["linear", "sigmoid", "conv1d", "conv2d", "conv3d"], 1),
     **dict.fromkeys(["conv_transpose1d", "conv_transpose2d", "conv_transpose3d"], 1),
