@@ -13,6 +13,9 @@ from .. import __version__
 
 COMMANDS: dict[str, str] = {
     # Name of the command and its module: the line that `--help` shows.
+    "convert": "write a model as a .mge, ONNX or MXNet file",
+    "inspect": "list or draw a model's operations, with their work and memory",
+    "run": "run a model on arrays from files",
     "doctor": "report the CPU target, threads and cache, and clashes with other packages",
     "compile": "turn a model into an object file, a C header and a weights file",
 }

@@ -2,12 +2,14 @@
 
 import importlib
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from ..core.dtypes import DType
 from ..core.errors import ArgumentError, DTypeError, ShapeError
+from ..core.shapes import check_axis
 from ..core.values import Shape, Spec, Value
 from .atomic import StrPath
 from .errors import FileFormatError
@@ -86,6 +88,23 @@ class Model:
         return specs
 
 
+def with_dynamic_axes(model: Model, axes: Mapping[str, Sequence[int] | Mapping[int, str]]) -> Model:
+    """`model`, with these axes of these inputs open. Unless it is given a name, axis 0 is "batch"."""
+    entries = {entry.name: entry for entry in model.inputs}
+    for name, chosen in axes.items():
+        if name not in entries:
+            raise ArgumentError(f"the model has no input {name!r}; it has {list(entries)}")
+        fixed = entries[name].default_shape()
+        shape = list(entries[name].shape or ())
+        for given in chosen:
+            axis = check_axis(f"input {name!r}", given, fixed)
+            shape[axis] = (
+                chosen[given] if isinstance(chosen, Mapping) else f"{name}_{axis}" if axis else "batch"
+            )
+        entries[name] = replace(entries[name], shape=tuple(shape))
+    return replace(model, inputs=tuple(entries.values()))
+
+
 class _Reader(NamedTuple):
     kind: str
     # Given the first bytes of a file.
@@ -96,8 +115,15 @@ class _Reader(NamedTuple):
 
 _HEAD_BYTES = 64
 _MGE_MAGIC = (b"MGBC", b"MGBS", b"mgbtest0", b"packed_model", b"mgb0001", b"mgb0000")
+# The first field of a caffemodel, or of a prototxt after any byte order mark.
+_CAFFE_START = re.compile(
+    rb"[\n\x12\xa2]|\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(#|name|layer|input|force_backward|state)"
+)
 _READERS = (
     _Reader(".mge", lambda head: head[8:12] == b"mgv2" or head.startswith(_MGE_MAGIC), ".mge"),
+    # Protocol buffers have no magic number, but writers begin with the first field: here, a small version.
+    _Reader("ONNX", lambda head: head[:1] == b"\x08", ".onnx"),
+    _Reader("Caffe", lambda head: _CAFFE_START.match(head) is not None, ".caffe"),
 )  # fmt: skip
 
 

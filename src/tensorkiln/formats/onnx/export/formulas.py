@@ -1,0 +1,87 @@
+"""Finding how a number that differs between drafts follows from the lengths of axes."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+# One number from each draft.
+Series: TypeAlias = tuple[Any, ...]
+# A constant, ("Length", series), or an ONNX operator and its operands. "Cast" goes to float64.
+Formula: TypeAlias = int | float | tuple[Any, ...]
+
+_MAX_DIVISOR = 64
+# Products are searched among this many lengths: the inputs' and the most recent.
+_FACTORS = 12
+
+
+def _products(known: Sequence[Series]) -> Iterator[tuple[Series, Formula]]:
+    for series in known:
+        yield series, ("Length", series)
+    few = known if len(known) <= _FACTORS else [*known[: _FACTORS // 3], *known[_FACTORS // 3 - _FACTORS :]]
+    for count in 2, 3, 4:
+        for factors in itertools.combinations_with_replacement(few, count):
+            formula: Formula = ("Length", factors[0])
+            for factor in factors[1:]:
+                formula = ("Mul", formula, ("Length", factor))
+            yield tuple(map(math.prod, zip(*factors, strict=True))), formula
+
+
+def _affine(formula: Formula, slope: int, offset: int, divisor: int) -> Formula:
+    for operator, operand, neutral in ("Mul", slope, 1), ("Add", offset, 0), ("Div", divisor, 1):
+        formula = formula if operand == neutral else (operator, formula, operand)
+    return formula
+
+
+def _line(target: Series, source: Series, formula: Formula) -> Formula | None:
+    other = next(i for i, length in enumerate(source) if length != source[0])
+    slope = Fraction(target[other] - target[0], source[other] - source[0])
+    offsets = {t * slope.denominator - s * slope.numerator for t, s in zip(target, source, strict=True)}
+    return _affine(formula, slope.numerator, offsets.pop(), slope.denominator) if len(offsets) == 1 else None
+
+
+def _rounded(target: Series, source: Series) -> Iterator[Formula]:
+    for divisor in range(2, _MAX_DIVISOR + 1):
+        for slope, offset in (
+            (1, 0),
+            (1, divisor - 1),
+            *[(n, 0) for n in range(2, 2 * min(divisor, 5) * (divisor <= 10))],
+        ):
+            if all(t == (s * slope + offset) // divisor for t, s in zip(target, source, strict=True)):
+                yield _affine(("Length", source), slope, offset, divisor)
+        # What is left over, and what is missing to the next multiple.
+        if all(t == s % divisor for t, s in zip(target, source, strict=True)):
+            yield ("Mod", ("Length", source), divisor)
+        if all(t == -s % divisor for t, s in zip(target, source, strict=True)):
+            yield ("Mod", ("Mul", ("Length", source), -1), divisor)
+
+
+def integer_formulas(target: Series, known: Sequence[Series]) -> Iterator[Formula]:
+    """Formulas that give `target` in every draft, the simplest first."""
+    if target in known:
+        yield ("Length", target)
+    for series, formula in _products(known):
+        if len(set(series)) > 1 and (line := _line(target, series, formula)):
+            yield line
+    for first, second in itertools.permutations(known, 2):
+        for operator, sign in ("Add", 1), ("Sub", -1):
+            series = tuple(a + sign * b for a, b in zip(first, second, strict=True))
+            formula = (operator, ("Length", first), ("Length", second))
+            if len(set(series)) > 1 and (line := _line(target, series, formula)):
+                yield line
+    for series in known:
+        yield from _rounded(target, series)
+
+
+def real_formulas(target: Series, known: Sequence[Series], tolerance: float) -> Iterator[Formula]:
+    """Multiples of a product of lengths, of its root or of their inverses, and what integers would give."""
+    for series, formula in _products(known):
+        for exponent in (1.0, -1.0, 0.5, -0.5) if min(series) > 0 else ():
+            factor = target[0] / series[0] ** exponent
+            pairs = zip(target, series, strict=True)
+            if all(math.isclose(t, factor * s**exponent, rel_tol=tolerance) for t, s in pairs):
+                power = ("Cast", formula) if exponent == 1 else ("Pow", ("Cast", formula), exponent)
+                yield ("Mul", power, float(factor))
+    if all(float(number).is_integer() for number in target):
+        yield from (("Cast", found) for found in integer_formulas(tuple(map(int, target)), known))
