@@ -46,6 +46,8 @@ class Primitive(Generic[Out], metaclass=_Interned):
     has_effects: ClassVar[bool] = False
 
     plans: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    # What the tape has learnt from `keeps`, by the operands that need gradients.
+    tape_rules: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __call__(self, *args: Operand) -> Out:
         if active := _active_interpreters():

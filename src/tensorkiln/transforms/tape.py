@@ -78,23 +78,30 @@ class Tape(Interpreter):
         inner = list(args)
         parents: list[tuple[Node, int] | None] = [None] * len(args)
         recorders: tuple[Recorder, ...] = ()
+        pattern = 1 << len(args)
         for position, arg in enumerate(args):
             if type(arg) is Tracked and arg.interpreter is self:
                 inner[position] = arg.value
                 for recorder in arg.node.recorders:
                     if recorder.recording:
                         parents[position] = arg.node, arg.index
+                        pattern |= 1 << position
                         if recorder not in recorders:
                             recorders += (recorder,)
         if not recorders or prim is stop_gradient:
             return prim(*inner)
-        if isinstance(prim, Composite) and not prim.has_rule("vjp"):
+        known = prim.tape_rules.get(pattern)
+        if known is None and isinstance(prim, Composite) and not prim.has_rule("vjp"):
             return prim.expand(args)
         result = prim(*inner)
         if not prim.multiple_results and result.dtype not in FLOATS:
             return result
-        operands, results = prim.keeps([parent is not None for parent in parents])
-        saved = [arg if i in operands else Abstract(arg) for i, arg in enumerate(inner)]
+        if known is None:
+            operands, results = prim.keeps([parent is not None for parent in parents])
+            known = prim.tape_rules[pattern] = [i for i in range(len(args)) if i not in operands], results
+        (dropped, results), saved = known, inner
+        for position in dropped:
+            saved[position] = Abstract(inner[position])
         if not prim.multiple_results:
             node = Node(prim, parents, recorders, saved, (result if results else Abstract(result),))
             return Tracked(self, result, node, 0)

@@ -148,7 +148,10 @@ class Session(Interpreter):
 
     def _route(self, prim: Primitive[Any], args: Sequence[Any]) -> Any:
         for arg in args:
-            if type(arg) is not _ndarray and getattr(arg, "interpreter", None) not in (self, _LOWEST_TAPE):
+            if type(arg) is Tracked:
+                if arg.interpreter is not _LOWEST_TAPE:
+                    return super().dispatch(prim, args)
+            elif type(arg) is not _ndarray and (type(arg) is not Pending or arg.interpreter is not self):
                 return super().dispatch(prim, args)
         return _LOWEST_TAPE.process(prim, args)
 
@@ -178,9 +181,10 @@ class Session(Interpreter):
 
     def apply_layer(self, layer: Any, x: Handle, wrap: Callable[[Value], Handle]) -> Any:
         """`layer.forward(x)`, which must depend only on the layer's attributes and the value of `x`."""
-        operand, known, attributes = x.value, self.path[-1].shortcut, layer.__dict__
+        operand = x.value
         if type(operand) is not Pending or operand.interpreter is not self:
             return layer.forward(x)
+        known, attributes = self.path[-1].shortcut, layer.__dict__
         if (
             known is None
             or known.operand != operand.index

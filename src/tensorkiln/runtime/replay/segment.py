@@ -25,6 +25,8 @@ _LONG_LIVED = 50
 # With no more results than this, a segment gains little from a place among the compiled ones.
 _TINY = 2
 
+_allocate = object.__new__
+
 
 class Budget:
     """Bounds the compiled segments of one function, and the time that goes into compiling them.
@@ -175,8 +177,8 @@ class _Compiled:
             return self._in_order(self.executable(*self._others(inputs)))
         state = []
         for index in self.updated:
-            state.append(Handle(inputs[index]))
-            inputs[index] = None
+            state.append(handle := _allocate(Handle))
+            handle.value, inputs[index] = inputs[index], None
         try:
             outputs = self.executable.run_updating(state, *self._others(inputs))
         except BaseException:
