@@ -21,6 +21,7 @@ from megengine.jit.tracing import is_tracing
 from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import dtypes, plans
 from tensorkiln.core.values import Spec, concrete
+from tensorkiln.formats.model import load_model
 from tensorkiln.prims.effects import host_call
 from tensorkiln.runtime.compile import CompiledFunction
 
@@ -564,3 +565,28 @@ def test_get_profile_describes_the_last_call(pure):
     assert profile["profiler"]["opr_footprint"][key]["computation"] == 2 * 4 * 6 * 16
     (times,) = profile["profiler"]["device"][key].values()
     assert 0 <= times["start"] < times["end"]
+
+
+@quick
+@both
+def test_a_dump_has_the_trained_weights_the_names_and_the_check(pure, tmp_path):
+    net = mlp()
+
+    @trace(capture_as_const=True, without_host=pure)
+    def predict(x, *, expected):
+        return {"scores": _assert_equal(net(x), expected), "doubled": x * 2}
+
+    x = randn(4, 5)
+    predict(x, expected=net(x))
+    trace(training_step(net, optimizer.SGD(net.parameters(), lr=0.5)))(x, mge.Tensor(LABELS))
+    predict.dump(tmp_path / "net.mge", arg_names=["data"], optimize_for_inference=False)
+    model = load_model(tmp_path / "net.mge")
+    assert (sorted(model.input_names), model.outputs) == (["data", "expected"], ("doubled", "scores"))
+
+    def run(expected):
+        given = {"data": x.numpy(), "expected": expected.numpy()}
+        return CompiledFunction(model.function)(*map(given.get, model.input_names))
+
+    assert_allclose(run(net(x))[1], net(x).numpy(), rtol=1e-5)
+    with pytest.raises(RuntimeError, match="largest error"):
+        run(net(x) + 1)
