@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _Method: TypeAlias = Callable[["Tensor", Any], "Tensor"]
 
 _allocate = object.__new__
+# With fewer elements, a new buffer costs less than finding out whether the old one is shared.
+_WORTH_REUSING = 1 << 12
 DLPACK_CPU = (1, 0)
 _NO_REQUIRES_GRAD = "tensors have no requires_grad; use GradManager.attach, and Tensor.detach to opt out"
 
@@ -58,6 +60,9 @@ def _repeats_into(shape: Shape, target: Shape) -> bool:
 
 def _in_place(prim: Formula) -> _Method:
     def method(self: Tensor, value: Any) -> Tensor:
+        if self.value.size < _WORTH_REUSING:
+            self.value = binary(prim, self, value)
+            return self
         x, y = promote(self, value, accepts=prim.accepts)
         if x is self.value and (not y.shape or y.shape == x.shape):
             del x  # The handle must be the buffer's only owner.

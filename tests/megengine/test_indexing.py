@@ -139,7 +139,7 @@ def test_a_whole_assignment_repeats_a_value_with_fewer_axes():
 
 
 def test_a_write_reuses_the_buffer():
-    x = mge.Tensor(np.zeros((100, 8), np.float32))
+    x = mge.Tensor(np.zeros((1000, 8), np.float32))
     address = x.value.ctypes.data
     x[3] = 1
     x[[5, 7], 2:] = x[3, 2:]

@@ -232,7 +232,7 @@ def split(inp: Tensor, nsplits_or_sections: Any, axis: int = 0) -> tuple[Tensor,
     """Cut `axis` into so many nearly equal parts, the longer first; or at the given positions."""
     x = as_value(inp)
     length = x.shape[check_axis("split", axis, x.shape)]
-    if isinstance(nsplits_or_sections, Sequence) or getattr(nsplits_or_sections, "ndim", 0):
+    if isinstance(nsplits_or_sections, Sequence) or getattr(nsplits_or_sections, "ndim", 0) > 0:
         cuts = as_ints(nsplits_or_sections)
     else:
         count = as_int(nsplits_or_sections)

@@ -111,7 +111,7 @@ class RNG:
 
 
 _global = RNG(0)
-_stream = _global._stream
+_stream: Stream = _global._stream
 _stream.seed(None)
 
 uniform = _global.uniform

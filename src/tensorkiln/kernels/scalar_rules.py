@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..native.types import F32, F64, I8, I32, MASK, U8, Type
 from ..native.values import Val
 from ..prims.random import threefry_words
-from . import vector_math
+from . import trigonometry, vector_math
 
 
 def _library(name: str, *args: Val) -> Val:
@@ -21,6 +21,11 @@ def _library(name: str, *args: Val) -> Val:
 
 def _special(name: str, x: Val) -> Val:
     vectorised: Callable[[Val], Val] = getattr(vector_math, name)
+    return vectorised(x) if x.type.bits == 32 else _library(name, x)
+
+
+def _trigonometric(name: str, x: Val) -> Val:
+    vectorised: Callable[[Val], Val] = getattr(trigonometry, name)
     return vectorised(x) if x.type.bits == 32 else _library(name, x)
 
 
@@ -150,9 +155,10 @@ RULES: dict[str, Callable[..., Val]] = {
         for name in ("sqrt", "rint", "floor", "ceil", "trunc", "round")
     },
     **{name: functools.partial(_special, name) for name in POLYNOMIAL},
+    **{name: functools.partial(_trigonometric, name) for name in ("sin", "cos", "tan")},
     **{
         name: functools.partial(_library, name)
-        for name in "pow sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh".split()  # noqa: SIM905
+        for name in "pow asin acos atan atan2 sinh cosh asinh acosh atanh".split()  # noqa: SIM905
     },
 }
 # Those that take an instruction or two, and are better computed again than stored.

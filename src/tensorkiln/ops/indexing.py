@@ -50,6 +50,8 @@ def take(x: Value, index: Sequence[Any]) -> Value:
     """`x[index]`."""
     key = _hashable(index)
     if key is None:
+        if (merged := _merged_for_mask(x.shape, index)) is not None:
+            x, index = reshape(x, merged), [reshape(index[0], merged[:1])]
         picks = _picks(x.shape, index)
         return reshape(gather(x, *picks.indices), picks.shape) if picks.indices else _as_is(x, picks.shape)
     _, _, _, reader, reshaper = _part(x.shape, key)
@@ -73,6 +75,10 @@ def assign(target: Handle, index: Sequence[Any], source: Handle, accumulate: boo
         _check_mask(index[0], shape, 0)
         mask = reshape(index[0], index[0].shape + (1,) * (len(shape) - index[0].ndim))
         target.value = where(mask, reshape(new, ()), target.value)
+    elif (merged := _merged_for_mask(shape, index)) is not None:
+        flat = Handle(reshape(target.value, merged))
+        assign(flat, [reshape(index[0], merged[:1])], Handle(new), accumulate)
+        target.value = reshape(flat.value, shape)
     else:
         picks = _picks(shape, index, every_axis=accumulate)
         new = _fitted(new, picks.shape, picks.lengths)
@@ -148,6 +154,14 @@ def _is_mask(item: Any) -> bool:
 def _check_mask(mask: Value, shape: Shape, axis: int) -> None:
     if mask.shape != shape[axis : axis + mask.ndim]:
         raise BoundsError(f"a mask of shape {mask.shape} does not fit shape {shape} from axis {axis} on")
+
+
+def _merged_for_mask(shape: Shape, index: Sequence[Any]) -> Shape | None:
+    """If `index` is one mask of several axes, `shape` with those merged. One list of positions is faster."""
+    if len(index) != 1 or not _is_mask(index[0]) or index[0].ndim < 2:
+        return None
+    _check_mask(index[0], shape, 0)
+    return (index[0].size, *shape[index[0].ndim :])
 
 
 def _completed(index: Sequence[Any], shape: Shape) -> list[Any]:

@@ -51,8 +51,6 @@ def _replay(steps: Sequence[_Step], tensors: dict[_Variable, Tensor]) -> None:
 class Subgraph(ops.OpDef):
     """See `core.tensor.utils.subgraph`."""
 
-    __setattr__, __eq__, __hash__ = object.__setattr__, object.__eq__, object.__hash__
-
     def __init__(
         self, name: str, dtype: DTypeLike, count: int, describe: Callable[..., Any], custom_grad: bool
     ) -> None:
@@ -69,6 +67,12 @@ class Subgraph(ops.OpDef):
         else:
             self._forward = self._steps
             self._outputs, self._differentiable = map(list, described)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _key(self) -> str:
+        return str(id(self))
 
     def __repr__(self) -> str:
         return f"Subgraph[{self._name}]"

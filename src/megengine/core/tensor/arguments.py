@@ -66,7 +66,7 @@ def as_index(index: Any) -> tuple[Any, ...]:
     for item in index:
         if type(item) is not slice and type(item) is not int and item is not None and item is not ...:
             return tuple(map(_index_item, index))
-    return index
+    return index  # type: ignore[no-any-return]
 
 
 def _is_number(item: Any) -> bool:

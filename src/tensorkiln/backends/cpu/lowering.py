@@ -22,6 +22,7 @@ from . import (  # noqa: F401  (They register their rules.)
     movement,
     pooling,
     products,
+    scans,
     weighted,
 )
 from .buffer import Buffer, leading_order
