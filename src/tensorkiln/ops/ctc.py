@@ -1,9 +1,12 @@
 """The loss of connectionist temporal classification (Graves et al., 2006)."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..core import dtypes
 from ..core.errors import ArgumentError, ShapeError
+from ..core.primitive import Composite, Derivatives
 from ..core.values import Value
 from ..prims.broadcast import full
 from ..prims.elementwise import (
@@ -45,6 +48,38 @@ def _shifted(x: Value, fill: float) -> tuple[Value, Value]:
     batch, width = x.shape
     padded = Concat(1)(full((batch, 2), fill, x.dtype), x)
     return slice_axis(padded, 1, range(1, width + 1)), slice_axis(padded, 1, range(width))
+
+
+def _origins(reached: Value, may_skip: Value) -> tuple[Value, Value, Value]:
+    """A place is reached by staying, from the place before, or by skipping one."""
+    next_to, beyond = _shifted(reached, _NEVER)
+    return reached, next_to, where(may_skip, beyond, _NEVER)
+
+
+@dataclass(frozen=True)
+class CtcStep(Composite[Value]):
+    """The log probability of each place on the path after one more frame, in the rows that are `active`."""
+
+    def decompose(self, reached: Value, score: Value, may_skip: Value, active: Value) -> Value:
+        return where(active, add(log_sum_of_three(*_origins(reached, may_skip)), score), reached)
+
+    def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
+        return [*CtcStepGrad()(grad, args[0], *args[2:]), None, None]
+
+
+@dataclass(frozen=True)
+class CtcStepGrad(Composite[tuple[Value, ...]]):
+    multiple_results = True
+
+    def decompose(self, grad: Value, reached: Value, may_skip: Value, active: Value) -> tuple[Value, ...]:
+        origins, (batch, width) = _origins(reached, may_skip), reached.shape
+        arrived, by_score = log_sum_of_three(*origins), where(active, grad, 0)
+        shares = [mul(by_score, exp(sub(origin, arrived))) for origin in origins]
+        by_reached = shares[0]
+        for distance, share in (1, shares[1]), (2, where(may_skip, shares[2], 0)):
+            padded = Concat(1)(share, full((batch, distance), 0, share.dtype))
+            by_reached = add(by_reached, slice_axis(padded, 1, range(distance, distance + width)))
+        return where(active, by_reached, grad), by_score
 
 
 def _column(lengths: Value, most: int, what: str) -> Value:
@@ -97,9 +132,7 @@ def ctc_loss(
         running = reshape(less(times, durations), (steps * batch, 1))
         flat = reshape(scores, (steps * batch, path.shape[1]))
         for score, active in zip(blocks(flat), blocks(running), strict=True):
-            next_to, beyond = _shifted(reached, _NEVER)
-            arrived = log_sum_of_three(reached, next_to, where(may_skip, beyond, _NEVER))
-            reached = where(active, add(arrived, score), reached)
+            reached = CtcStep()(reached, score, may_skip, active)
     last = mul(counts, 2)
     ends = [gather(places, rows, last) for places in (reached, _shifted(reached, _NEVER)[0])]
     total = reshape(log_sum_of_three(*ends, full((), _NEVER, scores.dtype)), (batch,))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from tensorkiln.core.dtypes import float32, float64
-from tensorkiln.ops.ctc import log_sum_of_three
+from tensorkiln.ops.ctc import CtcStep, CtcStepGrad, log_sum_of_three
 from tensorkiln.ops.recurrent import GATES, Step, StepGrad, Sweep
 
-from .table import Row
+from .table import Row, mask
 
 
 def rows(cell):
@@ -21,3 +21,7 @@ ROWS = [row for cell in ("relu", "lstm", "gru") for row in rows(cell)]
 ROWS.append(
     Row(log_sum_of_three, (2, 5), (5,), (), formula=lambda x, y, z: np.logaddexp(np.logaddexp(x, y), z))
 )
+ROWS += [
+    Row(prim, (3, 5), (3, 5), mask((3, 5)), mask((3, 1)), dtypes={float32, float64})
+    for prim in (CtcStep(), CtcStepGrad())
+]
