@@ -1,4 +1,4 @@
-"""Write the modules that name MXNet's operators as functions. Run it after adding an operator to the table."""
+"""Write the modules that name MXNet's operators as functions. Run it after adding an operator."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ from tensorkiln.mxnet_ops import namespace
 PACKAGE = Path(__file__).parent.parent / "src" / "mxnet"
 NDARRAY = "from .dispatch import ArrayFunction\nfrom .ndarray import NDArray", "NDArray"
 NUMPY = "from ..ndarray.dispatch import ArrayFunction\nfrom ..numpy import ndarray", "ndarray"
+SYMBOL = "from .core import SymbolFunction\nfrom .symbol import Symbol", "Symbol"
 # By file: the namespace of the table, and the imports and the class of the results.
 MODULES = {
     "ndarray/op.py": ("op", NDARRAY),
@@ -15,17 +16,22 @@ MODULES = {
     "ndarray/image.py": ("image", NDARRAY),
     "ndarray/gen_contrib.py": ("contrib", NDARRAY),
     "ndarray/gen_sparse.py": ("sparse", NDARRAY),
+    "symbol/op.py": ("op", SYMBOL),
+    "symbol/_internal.py": ("_internal", SYMBOL),
+    "symbol/linalg.py": ("linalg", SYMBOL),
+    "symbol/image.py": ("image", SYMBOL),
+    "symbol/gen_contrib.py": ("contrib", SYMBOL),
+    "symbol/sparse.py": ("sparse", SYMBOL),
 }
 
 
 def source(space: str, imports: str, cls: str) -> str:
     prefix = "" if space in ("op", "_internal") else f"_{space}_"
     names = sorted(namespace(space))
-    lines = [f'{name} = ArrayFunction("{prefix}{name}", {cls})' for name in names]
-    header = (
-        '"""Operators as functions of arrays. Written by scripts/write_mxnet_functions.py: do not edit."""'
-    )
-    rules = "# ruff: noqa: N816, RUF022, RUF100\n# fmt: off"
+    maker, operands = ("SymbolFunction", "symbols") if "Symbol" in cls else ("ArrayFunction", "arrays")
+    lines = [f'{name} = {maker}("{prefix}{name}", {cls})' for name in names]
+    header = f'"""Operators on {operands}. Written by scripts/write_mxnet_functions.py: do not edit."""'
+    rules = "# ruff: noqa: E501, N816, RUF022, RUF100\n# fmt: off"
     listing, width = ["__all__ = [", "   "], 110
     for name in names:
         if len(listing[-1]) + len(name) + 4 > width:

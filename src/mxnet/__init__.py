@@ -1,9 +1,30 @@
 """MXNet 1.9.1's Python API on the Tensorkiln engine."""
 
 # ruff: noqa: F401
-from . import autograd, base, context, ndarray, random, util
+from . import (
+    attribute,
+    autograd,
+    base,
+    context,
+    executor,
+    gluon,
+    initializer,
+    kvstore,
+    lr_scheduler,
+    name,
+    ndarray,
+    optimizer,
+    random,
+    registry,
+    symbol,
+    util,
+)
+from . import initializer as init
+from . import kvstore as kv
 from . import ndarray as nd
 from . import random as rnd
+from . import symbol as sym
+from .attribute import AttrScope
 from .base import MXNetError, __version__
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .util import (

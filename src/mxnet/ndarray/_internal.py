@@ -1,6 +1,6 @@
-"""Operators as functions of arrays. Written by scripts/write_mxnet_functions.py: do not edit."""
+"""Operators on arrays. Written by scripts/write_mxnet_functions.py: do not edit."""
 
-# ruff: noqa: N816, RUF022, RUF100
+# ruff: noqa: E501, N816, RUF022, RUF100
 # fmt: off
 from .dispatch import ArrayFunction
 from .ndarray import NDArray

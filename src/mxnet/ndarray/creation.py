@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 
-def _make(name: str, **attributes: Any) -> Any:
+def _make(name: str, /, **attributes: Any) -> Any:
     return call(NDArray, lookup(name), (), attributes)
 
 

@@ -119,10 +119,13 @@ _MGE_MAGIC = (b"MGBC", b"MGBS", b"mgbtest0", b"packed_model", b"mgb0001", b"mgb0
 _CAFFE_START = re.compile(
     rb"[\n\x12\xa2]|\xff\xfe|\xfe\xff|(\xef\xbb\xbf)?\s*(#|name|layer|input|force_backward|state)"
 )
+# An MXNet symbol file, or a params file.
+_MXNET_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"|\x12\x01\0\0\0\0\0\0')
 _READERS = (
     _Reader(".mge", lambda head: head[8:12] == b"mgv2" or head.startswith(_MGE_MAGIC), ".mge"),
     # Protocol buffers have no magic number, but writers begin with the first field: here, a small version.
     _Reader("ONNX", lambda head: head[:1] == b"\x08", ".onnx"),
+    _Reader("MXNet", lambda head: _MXNET_START.match(head) is not None, "tensorkiln.mxnet_graph.model"),
     _Reader("Caffe", lambda head: _CAFFE_START.match(head) is not None, ".caffe"),
 )  # fmt: skip
 

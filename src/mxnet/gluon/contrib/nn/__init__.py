@@ -1,0 +1,3 @@
+"""Less common layers."""
+
+from .basic_layers import *  # noqa: F403

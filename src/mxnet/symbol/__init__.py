@@ -1,0 +1,7 @@
+"""Symbols and their operators, also known as `mx.sym`."""
+
+# ruff: noqa: F401, F403
+from . import _internal, contrib, image, linalg, op, random, sparse
+from .functions import *
+from .op import *
+from .symbol import Symbol as Symbol
