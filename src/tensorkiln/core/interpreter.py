@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from .errors import TransformError
-from .values import Spec, Tracer, Value, spec_of
+from .values import Handle, Spec, Tracer, Value, spec_of
 
 if TYPE_CHECKING:
     from .primitive import Primitive
@@ -39,6 +39,9 @@ class Interpreter:
         values = prim.operands(args)
         interpreter = responsible_for(values)
         return prim.evaluate(values) if interpreter is None else hand_over(interpreter, prim, values)
+
+    def keep_state(self, handles: Sequence[Handle]) -> None:
+        """The outermost interpreter is told when long-lived handles, such as parameters, are rebound."""
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:

@@ -149,5 +149,7 @@ def overwrite(prim: Primitive[Any], targets: Sequence[Handle], *others: Operand)
             plan(*args)
             return
     result = prim(*args)
+    if prim.multiple_results and (active := _active_interpreters()):
+        active[0].keep_state(targets)
     for target, value in zip(targets, result if prim.multiple_results else (result,), strict=True):
         target.value = value

@@ -20,6 +20,7 @@ from ..graph.backend import UnsupportedError
 from ..graph.ir import Graph
 from ..native import llvm
 from ..native.target import TARGETS, Target
+from ..passes.spell_out import spell_out
 from ..transforms.tracing import trace
 from .bundle_header import header_text
 from .optimize import optimize
@@ -76,7 +77,10 @@ def write_bundle(
             raise ArgumentError(
                 "a bundle needs fixed shapes and control flow, but this model's depend on its inputs' numbers"
             ) from error
-        linked = _compile(backend, optimize(graph, backend.supports), f"{name}_run")
+        graph = optimize(graph, backend.supports)
+        if _lacking(backend, graph):
+            graph = optimize(spell_out(graph), backend.supports)
+        linked = _compile(backend, graph, f"{name}_run")
     inputs = list(zip(model.input_names, [node.spec for node in graph.inputs], strict=True))
     outputs = list(zip(model.outputs, [node.spec for node in graph.outputs], strict=True))
     header = header_text(name, inputs, outputs, linked, backend.target)
@@ -89,13 +93,16 @@ def write_bundle(
     return bundle
 
 
-def _compile(backend: CpuBackend, graph: Graph, symbol: str) -> Standalone:
-    lacking = {
+def _lacking(backend: CpuBackend, graph: Graph) -> set[str]:
+    return {
         node.op.name
         for node in graph.nodes()
         if isinstance(node.op, Primitive) and not backend.supports(node.op, [arg.spec for arg in node.args])
     }
-    if not lacking:
+
+
+def _compile(backend: CpuBackend, graph: Graph, symbol: str) -> Standalone:
+    if not (lacking := _lacking(backend, graph)):
         try:
             program, outputs = backend.lower_whole(graph, [np.empty(*node.spec) for node in graph.inputs])
             results = [

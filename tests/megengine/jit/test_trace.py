@@ -20,7 +20,7 @@ from megengine.jit import TraceError, exclude_from_trace, trace
 from megengine.jit.tracing import is_tracing
 from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import dtypes, plans
-from tensorkiln.core.values import Spec, concrete
+from tensorkiln.core.values import Spec
 from tensorkiln.formats.model import load_model
 from tensorkiln.prims.effects import host_call
 from tensorkiln.runtime.compile import CompiledFunction
@@ -181,7 +181,7 @@ def test_a_step_compiles_once_and_updates_in_place(pure):
     for turn in range(5):
         opt.param_groups[0]["lr"] *= 0.5
         step(randn(4, 5, seed=turn), mge.Tensor(LABELS))
-        places.append([concrete(param.value).ctypes.data for param in net.parameters()])
+        places.append([param.value.ctypes.data for param in net.parameters()])
     assert (compilations(step), len(calls)) == (1, 1 if pure else 5)
     assert places[1] == places[2] == places[3] == places[4]
 

@@ -17,6 +17,8 @@ from tensorkiln.prims.activations import relu
 from tensorkiln.prims.effects import AssertEqual
 from tensorkiln.prims.elementwise import add
 from tensorkiln.prims.linalg import Inverse
+from tensorkiln.prims.ranking import TopK
+from tensorkiln.prims.reduce import ArgExtreme
 from tensorkiln.prims.softmax import Softmax
 from tensorkiln.runtime.bundle import target_names, write_bundle
 
@@ -102,6 +104,21 @@ def test_two_bundles_link_together_and_refuse_bad_input(tmp_path, compiler):
     done = build(tmp_path, source, *bundles, compiler=compiler)()
     assert (done.returncode, done.stderr.decode()) == (0, ODD_NAME)
     assert_array_equal(np.frombuffer(done.stdout, np.float32), TABLE[[8, 0, 3]].ravel())
+
+
+@needs_gcc
+def test_searches_that_have_no_kernel_of_their_own(tmp_path):
+    source = """
+    #include "model.h"
+    int main(void) {
+        float x[] = {1, 7, 3, 9, 2, 4};
+        int32_t best[2], top[4];
+        int status = model_run(model_load_weights("model.weights"), model_new_workspace(), x, best, top);
+        printf("%d: %d %d, %d %d %d %d", status, best[0], best[1], top[0], top[1], top[2], top[3]);
+    }"""
+    entry = ModelInput("x", dtypes.float32, (2, 3))
+    model = Model((entry,), ("best", "top"), lambda x: [ArgExtreme(1, True)(x), TopK(2, True)(x)])
+    assert build(tmp_path, source, write_bundle(model, tmp_path))().stdout == b"0: 1 0, 1 2 0 2"
 
 
 def square(function):

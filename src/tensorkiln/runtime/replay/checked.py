@@ -104,6 +104,7 @@ class Session(Interpreter):
         self.results: list[Any] = []
         self.inputs: Inputs = []
         self._numbers: dict[int, int] = {}
+        self._state: list[Handle] = []
 
     def __enter__(self) -> None:
         self._token = stack.set((self, *stack.get()))
@@ -244,6 +245,10 @@ class Session(Interpreter):
         with self.resumed():
             return self.dispatch(prim, args)
 
+    def keep_state(self, handles: Sequence[Handle]) -> None:
+        # They get bare arrays back, on which eager code is quickest.
+        self._state += handles
+
     def can_defer(self, prim: Primitive[Any]) -> bool:
         """Whether `prim` may run later. Effects may not: another process may be waiting for one."""
         return not prim.has_effects and not isinstance(prim, CustomDerivative)
@@ -285,7 +290,7 @@ class Session(Interpreter):
 
     def flush(self) -> Segment | None:
         """Compute the placeholders that are still in use, and return the segment that did."""
-        path, results, inputs = self.path, self.results, self.inputs
+        path, results, inputs, state = self.path, self.results, self.inputs, self._state
         if len(path) == 1:
             return None
         self._restart()
@@ -306,6 +311,10 @@ class Session(Interpreter):
             stack.reset(token)
         for number, value in zip(segment.live, values, strict=True):
             results[number].become(value)
+        for handle in state:
+            wrapped = handle.value
+            if type(wrapped) is Tracked and wrapped.node is _NO_RECORDERS:
+                handle.value = wrapped.value
         self.passing.update(map(id, values))
         return segment
 

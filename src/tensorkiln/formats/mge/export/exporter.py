@@ -15,6 +15,7 @@ from ....core.interpreter import Abstract, Interpreter, no_transforms
 from ....core.primitive import Composite, Primitive
 from ....core.values import Array, Shape, Spec, Tracer, Value, concrete, spec_of
 from ....ops import whole
+from ....transforms.tape import settled
 from ...errors import UnsupportedModelError
 from ..operators.table import make, make_constant
 from ..program import INPUT, StoredTensor, StoredType, Var, running_order
@@ -89,6 +90,8 @@ class Exporter(Interpreter):
         """The var behind a value. Integers stand for a constant vector."""
         if isinstance(item, Var):
             return item
+        if isinstance(item, Tracer):
+            item = settled(item, self)
         if isinstance(item, Exported):
             return item.var
         if isinstance(item, Tracer):
@@ -109,6 +112,7 @@ class Exporter(Interpreter):
         return self.emit_all(kind, *inputs, **params)[0]
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
+        args = list(map(settled, args))
         specs = prim.infer(*map(spec_of, args))
         found = RULES.get(prim) or RULES.get(type(prim))
         with self.resumed():
