@@ -12,7 +12,7 @@ from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from tensorkiln.prims.matmul import MatMul
 from tensorkiln.prims.norm import Normalize, NormalizeGrad
 from tensorkiln.prims.pointwise import Cast
-from tensorkiln.prims.reduce import Max, Mean
+from tensorkiln.prims.reduce import CumSum, Max, Mean
 from tensorkiln.prims.shape import Arrange
 from tensorkiln.prims.slicing import Concat, UpdateSlice
 from tensorkiln.prims.softmax import CrossEntropy, CrossEntropyGrad, Softmax, SoftmaxGrad
@@ -128,6 +128,7 @@ def loops(rng):
     x = laid_out(rng, shape)
     yield Sum(axes), (x,)
     yield Max(axes), (x,)
+    yield CumSum(len(shape) // 2, len(axes) > 1), (x,)
     yield Mean(axes), (x.astype(pick(rng, dtypes.float64, dtypes.float32)),)
     yield Sum(axes), ((x * 100).astype(np.int32),)
     yield elementwise.add, (x, _partly(rng, shape))

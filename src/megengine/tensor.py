@@ -22,7 +22,7 @@ from tensorkiln.prims.reduce import Max, Mean, Min, Prod
 from tensorkiln.prims.shape import stop_gradient
 
 from .core.tensor import operations
-from .core.tensor.arguments import as_index, as_int, as_ints
+from .core.tensor.arguments import as_index, as_ints
 from .core.tensor.dtype import dtype_for, encoding_in
 from .core.tensor.operations import Formula, binary, compare, unary
 from .core.tensor.promotion import as_dtype, as_value, promote
@@ -262,7 +262,8 @@ class Tensor(Handle):
         """Convert to `dtype`. To or from a quantized one, it is the real numbers that are kept."""
         if (encoding := encoding_in(dtype)) is not None:
             return wrap(encoded.quantize(self.value, encoding))
-        return wrap(cast(encoded.dequantize(self.value), as_dtype(dtype)))
+        value = cast(encoded.dequantize(self.value), as_dtype(dtype))
+        return self if value is self.value else wrap(value)
 
     def to(self, device: Any, *, _borrow: bool = False) -> Tensor:
         """The same numbers on `device`."""
@@ -299,7 +300,7 @@ class Tensor(Handle):
 
     def flatten(self, start_axis: int = 0, end_axis: int = -1) -> Tensor:
         """Merge the axes from `start_axis` to `end_axis`."""
-        return wrap(rearrange.flatten(self.value, as_int(start_axis), as_int(end_axis)))
+        return wrap(operations.flatten(self.value, start_axis, end_axis))
 
     def _broadcast(self, *args: Any) -> Tensor:
         return wrap(operations.broadcast(self.value, args[0] if len(args) == 1 else args))

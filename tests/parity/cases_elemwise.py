@@ -77,6 +77,9 @@ for name in "logical_and", "logical_or", "logical_xor":
 check("F.logical_not", booleans(3, 9))
 raises("F.logical_and", normal(3), normal(3))
 raises("F.logical_not", normal(3))
+raises("F.logical_not", integers(3))
+raises("F.logical_or", integers(3), integers(3))
+check("F.logical_and", booleans(9), True)
 for name in "left_shift", "right_shift":
     check(f"F.{name}", integers(9, low=-99, high=99), integers(9, high=8))
     check(f"F.{name}", integers(9, high=255, dtype="uint8"), 3)

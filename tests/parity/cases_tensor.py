@@ -43,6 +43,12 @@ for args in (
 ):
     check("F.arange", *args)
 check("F.arange", 1, 9, 2, dtype="int32")
+check("lambda: [len(F.arange(a / 10, b / 10, 0.1)) for a in (-7, 0, 10) for b in range(11, 40)]")
+check("F.ones", (2.5, 3.0))
+check("F.broadcast_to", normal(3), (5 / 2, 3))
+check("F.flatten", normal(3), 1)
+check("F.cumsum", normal(), 0, grad=False)
+check("lambda x: (x.astype('float32') is x, x.astype('int32') is x)", normal(3), grad=False)
 check("F.arange", 100, dtype="int32")
 check("F.arange", 0, 3, 0.5, dtype="int32")
 for args in (0, 1, 5), (3, -2, 7), (1, 2, 1), (0, 63, 64), (array(0.0, grad=False), 2, array(3)):

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from tensorkiln.core.errors import ArgumentError
+from tensorkiln.core.errors import ArgumentError, DTypeError
+from tensorkiln.core.values import Value
 from tensorkiln.ops import arithmetic
 from tensorkiln.prims import elementwise as ew
 
 from ..core.tensor import modes, operations
 from ..core.tensor.operations import binary, compare, unary
-from ..core.tensor.promotion import promote
+from ..core.tensor.promotion import as_value, promote
 from ..tensor import Tensor, wrap
 
 __all__ = [
@@ -107,19 +108,26 @@ def right_shift(x: Any, y: Any) -> Tensor:
     return wrap(binary(ew.shift_right, x, y))
 
 
+def _logical(op: str, prim: operations.Formula, *operands: Any) -> Value:
+    masks = list(map(as_value, operands))
+    if any(mask.dtype != bool for mask in masks):
+        raise DTypeError(f"{op}: needs bool operands, not {' and '.join(mask.dtype.name for mask in masks)}")
+    return prim(*masks)
+
+
 def logical_and(x: Any, y: Any) -> Tensor:
     """True where both `x` and `y` are."""
-    return wrap(binary(ew.bitwise_and, x, y))
+    return wrap(_logical("logical_and", ew.bitwise_and, x, y))
 
 
 def logical_or(x: Any, y: Any) -> Tensor:
     """True where `x` or `y` is."""
-    return wrap(binary(ew.bitwise_or, x, y))
+    return wrap(_logical("logical_or", ew.bitwise_or, x, y))
 
 
 def logical_xor(x: Any, y: Any) -> Tensor:
     """True where exactly one of `x` and `y` is."""
-    return wrap(binary(ew.bitwise_xor, x, y))
+    return wrap(_logical("logical_xor", ew.bitwise_xor, x, y))
 
 
 def mod(x: Any, y: Any) -> Tensor:
@@ -214,7 +222,7 @@ def log1p(x: Any) -> Tensor:
 
 def logical_not(x: Any) -> Tensor:
     """True where `x` is false."""
-    return wrap(unary(ew.bitwise_not, x))
+    return wrap(_logical("logical_not", ew.bitwise_not, x))
 
 
 def sin(x: Any) -> Tensor:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from tensorkiln.core import dtypes
@@ -21,7 +22,7 @@ from tensorkiln.prims.shape import reshape as reshape_value
 from tensorkiln.prims.slicing import Slice
 
 from ..core.tensor import operations
-from ..core.tensor.arguments import as_int, as_ints, as_number
+from ..core.tensor.arguments import as_int, as_ints, as_number, as_shape
 from ..core.tensor.complex import ComplexTensor, parts_of
 from ..core.tensor.promotion import as_dtype, as_value, promote
 from ..tensor import Tensor, wrap
@@ -70,17 +71,17 @@ def _on(device: Any, value: Value) -> Tensor:
 
 def full(shape: Any, value: Any, *, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:
     """A tensor filled with `value`, whose dtype it has by default."""
-    return _on(device, broadcast.broadcast_to(as_value(value, dtype), as_ints(shape)))
+    return _on(device, broadcast.broadcast_to(as_value(value, dtype), as_shape(shape)))
 
 
 def zeros(shape: Any, *, dtype: DTypeLike | None = "float32", device: Any = None) -> Tensor:
     """A tensor of zeros."""
-    return _on(device, broadcast.full(as_ints(shape), 0, as_dtype(dtype)))
+    return _on(device, broadcast.full(as_shape(shape), 0, as_dtype(dtype)))
 
 
 def ones(shape: Any, *, dtype: DTypeLike | None = "float32", device: Any = None) -> Tensor:
     """A tensor of ones."""
-    return _on(device, broadcast.full(as_ints(shape), 1, as_dtype(dtype)))
+    return _on(device, broadcast.full(as_shape(shape), 1, as_dtype(dtype)))
 
 
 def full_like(inp: Tensor, value: Any) -> Tensor:
@@ -130,6 +131,9 @@ def arange(
     start, stop, step = as_number(start), as_number(stop), as_number(step)
     if step == 0 or not math.isfinite(count := (stop - start) / step):
         raise ArgumentError(f"arange: cannot count from {start} to {stop} in steps of {step}")
+    if not all(float(number).is_integer() for number in (start, stop, step)):
+        # MegEngine counts in float32, which decides whether a last number close to `stop` is in.
+        count = float((np.float32(stop) - np.float32(start)) / np.float32(step))
     return _on(device, _progression(start, step, max(math.ceil(count), 0), dtype))
 
 
@@ -186,7 +190,7 @@ def reshape(inp: Tensor, target_shape: Any) -> Tensor:
 
 def flatten(inp: Tensor, start_axis: int = 0, end_axis: int = -1) -> Tensor:
     """Merge the axes from `start_axis` to `end_axis`."""
-    return wrap(rearrange.flatten(as_value(inp), as_int(start_axis), as_int(end_axis)))
+    return wrap(operations.flatten(as_value(inp), start_axis, end_axis))
 
 
 def transpose(inp: Tensor, pattern: Iterable[Any]) -> Tensor:
@@ -269,6 +273,7 @@ def roll(inp: Tensor, shift: Any, axis: Any = None) -> Tensor:
 def cumsum(inp: Tensor, axis: int) -> Tensor:
     """The running sum along `axis`."""
     x = as_value(inp)
+    x = x if x.shape else reshape_value(x, (1,))
     return wrap(CumSum(check_axis("cumsum", axis, x.shape))(cast(x, dtypes.int32) if x.dtype == bool else x))
 
 

@@ -51,6 +51,13 @@ def as_ints(numbers: Any) -> tuple[int, ...]:
     return tuple(map(as_int, numbers))
 
 
+def as_shape(lengths: Any) -> tuple[int, ...]:
+    """Like `as_ints`, for a shape to fill. Programs pass lengths such as `width / 2`, so fractions go."""
+    if isinstance(lengths, tuple | list) and float in map(type, lengths):
+        lengths = [int(length) if type(length) is float else length for length in lengths]
+    return as_ints(lengths)
+
+
 def as_axes(axis: Any) -> Axes:
     """The `axis` argument of a reduction."""
     return axis if axis is None or type(axis) is int else as_ints(axis)

@@ -19,7 +19,7 @@ from tensorkiln.prims.pointwise import Elementwise, Fused, cast, fused
 from tensorkiln.prims.reduce import Mean, Prod
 from tensorkiln.prims.shape import reshape
 
-from .arguments import as_axes, as_ints
+from .arguments import as_axes, as_int, as_ints, as_shape
 from .promotion import as_value, promote
 
 Formula: TypeAlias = Elementwise | Fused
@@ -134,9 +134,15 @@ def dimshuffle(x: Value, pattern: tuple[int, ...]) -> Value:
     return reshape(moved, tuple(1 if axis == -1 else x.shape[axis] for axis in pattern))
 
 
+def flatten(x: Value, start_axis: Any, end_axis: Any) -> Value:
+    """Starting just past the last axis merges no axes, which gives one of length 1."""
+    start, end = as_int(start_axis), as_int(end_axis)
+    return reshape(x, (*x.shape, 1)) if start == x.ndim and end == -1 else rearrange.flatten(x, start, end)
+
+
 def broadcast(x: Value, shape: Any) -> Value:
     """A length of None keeps that of `x`."""
     if isinstance(shape, tuple | list):
         backwards = enumerate(shape, -len(shape))
         shape = [x.shape[back] if n is None and -back <= x.ndim else n for back, n in backwards]
-    return broadcast_to(x, as_ints(shape))
+    return broadcast_to(x, as_shape(shape))
