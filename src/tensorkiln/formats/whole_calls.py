@@ -15,7 +15,7 @@ from ..transforms.tracing import trace
 from .errors import UnsupportedModelError
 from .model import Model
 
-_KEPT = ("average_pool", "local_response_norm", "resize")
+_KEPT = ("average_pool", "local_response_norm", "resize", "average_pool_rounding_up", "max_pool_rounding_up")
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,7 @@ class WholeCall(Composite[Value]):
     arguments: tuple[Any, ...]
 
     def decompose(self, x: Value) -> Value:
-        token = interceptor.set(None)
-        try:
-            return self.function(x, *self.arguments)
-        finally:
-            interceptor.reset(token)
+        return self.function(x, *self.arguments)
 
 
 def _intercept(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -9,7 +9,8 @@ from ..core.values import Array, Shape, Value
 from ..prims.elementwise import div
 from ..prims.pointwise import cast, widen
 from ..prims.window import SumPool, Window
-from .pooling import average_pool
+from .pooling import average_pool, max_pool
+from .whole import exported_whole
 
 
 def rounded_up(window: Window, spatial: Shape) -> Window:
@@ -33,6 +34,13 @@ def rounded_up(window: Window, spatial: Shape) -> Window:
     return dataclasses.replace(window, padding=tuple((before, max(after, 0)) for before, after in padding))
 
 
+@exported_whole
+def max_pool_rounding_up(x: Value, window: Window) -> Value:
+    """The largest element of each window of `rounded_up`."""
+    return max_pool(x, rounded_up(window, x.shape[-window.rank :]))
+
+
+@exported_whole
 def average_pool_rounding_up(x: Value, window: Window, count_padding: bool) -> Value:
     """The mean of each window of `rounded_up`. What hangs over the padding never counts."""
     spatial = x.shape[-window.rank :]

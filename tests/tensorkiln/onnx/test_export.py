@@ -4,13 +4,16 @@ import pytest
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
+from caffe_nets import LAYERS, RECORDED, SHAPE, numbers, write_net  # noqa: E402
 from exported_networks import Classifier, Encoder, Segmenter, example, outputs_of, randomised  # noqa: E402
 
 import megengine.functional as F  # noqa: E402
 import megengine.module as M  # noqa: E402
 from megengine import Tensor, jit  # noqa: E402
+from tensorkiln.formats import caffe  # noqa: E402
 from tensorkiln.formats.errors import UnsupportedModelError  # noqa: E402
-from tensorkiln.formats.onnx import files  # noqa: E402
+from tensorkiln.formats.model import with_dynamic_axes  # noqa: E402
+from tensorkiln.formats.onnx import files, save_model  # noqa: E402
 from tensorkiln.onnx import export, load  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
@@ -179,3 +182,23 @@ def test_large_weights_go_beside_the_model(tmp_path, path, monkeypatch):
     export(module, x, path)
     assert (tmp_path / "model.onnx.data").stat().st_size == 40 * 30 * 4
     check(path, module, x)
+
+
+def test_caffe_layers(tmp_path, path):
+    names, recorded = [layer[0] for layer in LAYERS], np.load(RECORDED)
+    save_model(caffe.load_model(write_net(tmp_path), outputs=names), path)
+    onnx.checker.check_model(path, full_check=True)
+    for name, got in zip(
+        names, onnxruntime.InferenceSession(path).run(None, {"data": numbers(SHAPE)}), strict=True
+    ):
+        np.testing.assert_allclose(got, recorded[f"new.{name}"], 1e-4, 1e-5, err_msg=name)
+
+
+def test_pooling_that_rounds_up_takes_any_size(tmp_path, path):
+    model = caffe.load_model(write_net(tmp_path), outputs=["max3", "ave2"])
+    save_model(with_dynamic_axes(model, {"data": [2, 3]}), path, {"data": SHAPE})
+    for x in numbers((2, 4, 9, 4)), numbers((2, 4, 10, 5)):
+        for got, wanted in zip(
+            onnxruntime.InferenceSession(path).run(None, {"data": x}), model.function(x), strict=True
+        ):
+            np.testing.assert_allclose(got, wanted, atol=1e-6)

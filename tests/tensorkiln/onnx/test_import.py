@@ -225,6 +225,14 @@ def test_external_data(with_external_data):
     assert session.run({"x": [10, 20]})[0].tolist() == [11, 22]
 
 
+def test_a_model_and_its_data_may_both_be_links(with_external_data, tmp_path):
+    stored = with_external_data(location="data", offset=4)
+    (tmp_path / "snapshot").mkdir()
+    os.symlink(stored, tmp_path / "snapshot" / "m.onnx")
+    os.symlink(stored.parent / "parts" / "w", tmp_path / "snapshot" / "data")
+    assert tensorkiln.onnx.load(tmp_path / "snapshot" / "m.onnx").run([[0, 0]])[0].tolist() == [1, 2]
+
+
 def test_external_data_stays_in_the_folder(with_external_data, tmp_path):
     for location in "../secret", "parts/../../secret", tmp_path / "secret", "link":
         with pytest.raises(UntrustedFileError, match="outside the model's folder"):

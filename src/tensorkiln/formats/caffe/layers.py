@@ -14,7 +14,7 @@ from ...core.shapes import check_axis, replace_axis
 from ...core.values import Array, Shape, Value, scalar
 from ...ops import rearrange
 from ...ops.arithmetic import clip, constant_power
-from ...ops.ceil_pooling import average_pool_rounding_up, rounded_up
+from ...ops.ceil_pooling import average_pool_rounding_up, max_pool_rounding_up
 from ...ops.convolution import convolve, convolve_transposed, symmetric_window
 from ...ops.norms import local_response_norm, normalize, per_channel, standardize
 from ...ops.pooling import average_pool, max_pool
@@ -136,7 +136,7 @@ def _pooling(layer: Layer) -> Function:
 
     def apply(x: Value) -> Value:
         if largest:
-            return max_pool(x, rounded_up(window, x.shape[2:]) if ceil else window)
+            return (max_pool_rounding_up if ceil else max_pool)(x, window)
         return (average_pool_rounding_up if ceil else average_pool)(x, window, True)
 
     return apply

@@ -412,7 +412,7 @@ def _has_operator(prim: WholeCall, specs: Sequence[Spec]) -> bool:
             return x.ndim == 4 and size == tuple(n * (size[0] // x.shape[2]) for n in x.shape[2:])
         case "resize", (_, method, _):
             return x.ndim == 4 and method == "linear"
-    return x.ndim == 4
+    return x.ndim == 4 and prim.function.__name__ == "local_response_norm"
 
 
 @_rule(WholeCall, when=_has_operator)

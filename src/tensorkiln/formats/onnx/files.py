@@ -31,7 +31,7 @@ def read_proto(path: StrPath) -> ModelProto:
 
 def load_model(path: StrPath) -> Model:
     try:
-        return from_proto(read_proto(path), Path(path).absolute().parent)
+        return from_proto(read_proto(path), Path(path).absolute())
     except FileFormatError as error:
         if os.fspath(path) in str(error):
             raise

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core import dtypes
 from ...core.errors import ArgumentError, TensorkilnError, TransformError
 from ...core.interpreter import Interpreter, no_transforms, top_level
 from ...core.primitive import Composite, Primitive
@@ -61,6 +62,12 @@ class Program:
                 needed.update(dict.fromkeys(step.reads()))
         self.steps.reverse()
         self.constants = {name: constants[name] for name in needed if name in constants}
+        # Work on these stays in a traced graph, where the compiler folds it and an exporter can follow it.
+        self._weights = {
+            name
+            for name, x in self.constants.items()
+            if isinstance(x, np.ndarray) and x.dtype in dtypes.FLOATS and x.size > _SMALL
+        }
         own = {"", *inputs, *constants, *[name for step in steps for name in step.outputs]}
         self.captured = tuple(name for name in needed if name not in own)
 
@@ -72,9 +79,13 @@ class Program:
         tracing = top_level() > 0
         for step, finished in self.steps:
             operands = [values[name] if name else None for name in step.inputs]
-            known = step.foldable and all(
-                operand is None or (type(operand) is np.ndarray and (tracing or operand.size <= _SMALL))
-                for operand in operands
+            known = (
+                step.foldable
+                and self._weights.isdisjoint(step.inputs)
+                and all(
+                    operand is None or (type(operand) is np.ndarray and (tracing or operand.size <= _SMALL))
+                    for operand in operands
+                )
             )
             results = (known and run_on_host(step, operands)) or _apply(step, operands, values)
             values.update(zip(step.outputs, results, strict=False))

@@ -29,11 +29,11 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _HINTS = ("consumed_inputs",)
 
 
-def from_proto(proto: ModelProto, folder: Path | None = None) -> Model:
-    """The model that `proto` describes. External data is looked for in `folder`."""
+def from_proto(proto: ModelProto, source: Path | None = None) -> Model:
+    """The model that `proto` describes. External data is looked for beside its file, `source`."""
     if not proto.graph.output or not proto.opset_import:
         raise FileFormatError("the ONNX model has no outputs or no operator set: it is cut short or damaged")
-    reader = _Reader(folder, {(f.domain, f.name, f.overload): f for f in proto.functions})
+    reader = _Reader(source, {(f.domain, f.name, f.overload): f for f in proto.functions})
     graph = proto.graph
     inputs = tuple(map(reader.model_input, _fed_inputs(graph)))
     for output in graph.output:
@@ -75,8 +75,8 @@ def _schema(node: NodeProto, versions: Mapping[str, int]) -> Any:
 
 
 class _Reader:
-    def __init__(self, folder: Path | None, functions: Mapping[tuple[str, str, str], FunctionProto]) -> None:
-        self.folder, self.functions = folder, functions
+    def __init__(self, source: Path | None, functions: Mapping[tuple[str, str, str], FunctionProto]) -> None:
+        self.source, self.functions = source, functions
         self.unsupported: set[str] = set()
         self.depth = self.nodes = 0
 
@@ -108,12 +108,12 @@ class _Reader:
         return ModelInput(entry.name, dtype, shape if tensor.HasField("shape") else None)
 
     def tensor(self, tensor: onnx.TensorProto) -> Any:
-        return read_tensor(tensor, self.folder) if self.supports_type(tensor.data_type) else None
+        return read_tensor(tensor, self.source) if self.supports_type(tensor.data_type) else None
 
     def graph(self, graph: GraphProto, versions: Mapping[str, int], bound: Mapping[str, Any]) -> Program:
         constants = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
         constants.update(
-            (t.values.name, read_sparse_tensor(t, self.folder)) for t in graph.sparse_initializer
+            (t.values.name, read_sparse_tensor(t, self.source)) for t in graph.sparse_initializer
         )
         inputs, outputs = [entry.name for entry in _fed_inputs(graph)], [entry.name for entry in graph.output]
         return self.program(inputs, outputs, graph.node, constants, versions, bound)
@@ -193,7 +193,7 @@ class _Reader:
             case AttributeProto.TENSOR:
                 return self.tensor(attribute.t)
             case AttributeProto.SPARSE_TENSOR:
-                return read_sparse_tensor(attribute.sparse_tensor, self.folder)
+                return read_sparse_tensor(attribute.sparse_tensor, self.source)
             case AttributeProto.STRING:
                 return attribute.s.decode(errors="replace")
             case AttributeProto.STRINGS:

@@ -44,14 +44,14 @@ def dtype_of(code: int) -> DType:
     return DTYPES[code]
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
-    """The numbers of `tensor`. External data must lie within `folder`."""
+def read_tensor(tensor: TensorProto, source: Path | None) -> Array:
+    """The numbers of `tensor`. External data must lie in the folder of the model's file, `source`."""
     dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
     if min(shape, default=0) < 0:
         raise FileFormatError(f"tensor {tensor.name!r} has the negative shape {shape}")
     try:
         if tensor.data_location == TensorProto.EXTERNAL:
-            raw = _external_bytes(tensor, math.prod(shape) * dtype.itemsize, folder)
+            raw = _external_bytes(tensor, math.prod(shape) * dtype.itemsize, source)
             array = np.frombuffer(raw, dtype).reshape(shape)
         else:
             array = np.require(onnx.numpy_helper.to_array(tensor), dtype, "A")
@@ -63,8 +63,8 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
     return np.asarray(array.view(np.uint8) != 0) if dtype == dtypes.bool_ else array
 
 
-def read_sparse_tensor(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder)
+def read_sparse_tensor(tensor: onnx.SparseTensorProto, source: Path | None) -> Array:
+    values, indices = read_tensor(tensor.values, source), read_tensor(tensor.indices, source)
     if math.prod(tensor.dims) > MAX_SPARSE_ELEMENTS:
         raise FileFormatError(f"sparse tensor {tensor.values.name!r} has over {MAX_SPARSE_ELEMENTS} elements")
     try:
@@ -75,17 +75,17 @@ def read_sparse_tensor(tensor: onnx.SparseTensorProto, folder: Path | None) -> A
     return dense
 
 
-def _external_bytes(tensor: TensorProto, size: int, folder: Path | None) -> bytes:
+def _external_bytes(tensor: TensorProto, size: int, source: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     about = f"tensor {tensor.name!r} is stored in {location!r}"
-    if folder is None:
+    if source is None:
         raise FileFormatError(f"{about}; open the model by its path, so that its folder is known")
-    path: Path = folder / location
-    if os.path.isabs(location) or ".." in Path(location).parts or not _is_inside(path, folder):
+    path: Path = source.parent / location
+    if os.path.isabs(location) or ".." in Path(location).parts or not _is_inside(path, source):
         raise UntrustedFileError(f"{about}, which is outside the model's folder")
     if not path.is_file():
-        raise FileFormatError(f"{about}, but there is no such file in {folder}")
+        raise FileFormatError(f"{about}, but there is no such file in {source.parent}")
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
     if length != size or not 0 <= offset <= path.stat().st_size - size:
         raise FileFormatError(f"{about}, which does not hold its {size} bytes at offset {offset}")
@@ -94,5 +94,7 @@ def _external_bytes(tensor: TensorProto, size: int, folder: Path | None) -> byte
         return file.read(size)
 
 
-def _is_inside(path: Path, folder: Path) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+def _is_inside(path: Path, source: Path) -> bool:
+    """Download caches keep a model and its data in one folder, and link to both from another."""
+    folders = os.path.realpath(source.parent), os.path.dirname(os.path.realpath(source))
+    return any(map(Path(os.path.realpath(path)).is_relative_to, folders))

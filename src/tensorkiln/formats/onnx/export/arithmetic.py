@@ -165,12 +165,21 @@ def _floor_div(draft: Draft, node: Node, a: Ref, b: Ref) -> Ref:
     return draft.add("Round", quotient) if node.spec.dtype in dtypes.FLOATS else quotient
 
 
-@rule("shift_left", "shift_right")
+@rule("shift_left", "shift_right", when=lambda prim, specs, opset: specs[0].dtype.itemsize <= 4)
 def _shift(draft: Draft, node: Node, x: Ref, places: Ref) -> Ref:
-    # Until recent opsets, BitShift took only unsigned numbers.
-    power = draft.add("Pow", np.array(2.0), draft.cast(places, node.spec.dtype, dtypes.float64))
-    factor = draft.cast(power, dtypes.float64, node.spec.dtype)
-    return draft.add("Mul", x, factor) if _label(node) == "shift_left" else _floor_div(draft, node, x, factor)
+    # Until recent opsets, BitShift took only unsigned numbers. In int64 there is room for 2 ** 32.
+    dtype, wide = node.spec.dtype, dtypes.int64
+    x, places, width = (
+        draft.cast(x, dtype, wide),
+        draft.cast(places, dtype, wide),
+        lengths(8 * dtype.itemsize),
+    )
+    usual = draft.add("And", draft.add("Less", lengths(-1), places), draft.add("Less", places, width))
+    exponent = draft.cast(draft.add("Where", usual, places, width), wide, dtypes.float64)
+    factor = draft.cast(draft.add("Pow", np.array(2.0), exponent), dtypes.float64, wide)
+    if _label(node) == "shift_left":
+        return draft.cast(draft.add("Mul", x, factor), wide, dtype)
+    return draft.cast(draft.add("Div", draft.add("Sub", x, draft.add("Mod", x, factor)), factor), wide, dtype)
 
 
 def _near_zero(draft: Draft, node: Node, x: Ref, plain: Ref, series: Sequence[float]) -> Ref:

@@ -142,6 +142,13 @@ def _normalize(draft: Draft, node: Node, x: Ref, weight: Ref, bias: Ref) -> tupl
     return draft.cast(out, affine.dtype, spec.dtype), mean, variance
 
 
+def _rounds_up_plainly(window: Window, x: Spec, opset: int) -> bool:
+    """Whether no window can start in the padding, which only recent opsets and runtimes leave out."""
+    axes = zip(window.size, window.stride, window.padding, x.shape[-window.rank :], strict=True)
+    inside = all(stride + pair[1] <= size <= n + sum(pair) for size, stride, pair, n in axes)
+    return inside and _can_pool(window, x, opset)
+
+
 def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
     (x,) = specs
     match prim.function.__name__, prim.arguments:
@@ -151,6 +158,13 @@ def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
         case "average_pool", (window, _):
             whole_image = window.size == x.shape[-window.rank :] and not any(map(any, window.padding))
             return _can_pool(window, x, opset) and not whole_image
+        case "max_pool_rounding_up", (window,):
+            return _rounds_up_plainly(window, x, 19)
+        case "average_pool_rounding_up", (window, count_padding):
+            # Runtimes disagree on whether the overhang counts along with the padding.
+            return _rounds_up_plainly(window, x, opset) and not (
+                count_padding and any(map(any, window.padding))
+            )
     return x.dtype == dtypes.float32 and x.ndim == 4
 
 
@@ -167,5 +181,9 @@ def _whole(draft: Draft, node: Node, x: Ref) -> Ref:
             return draft.add("Resize", x, unused, unused, lengths(node.spec.shape), **modes)
         case "average_pool", (window, count_padding):
             return _pool(draft, node, x, "AveragePool", window, count_include_pad=int(count_padding))
+        case name, (window, *_) if name.endswith("rounding_up"):
+            return _pool(
+                draft, node, x, "MaxPool" if name.startswith("max") else "AveragePool", window, ceil_mode=1
+            )
     size, offset, scale, exponent = prim.arguments
     return draft.add("LRN", x, size=size, alpha=float(scale * size), beta=float(exponent), bias=float(offset))

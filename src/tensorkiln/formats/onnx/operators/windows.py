@@ -9,7 +9,7 @@ from ....core import dtypes
 from ....core.errors import ShapeError
 from ....core.values import Shape, Value
 from ....ops.arithmetic import constant_power
-from ....ops.ceil_pooling import average_pool_rounding_up, rounded_up
+from ....ops.ceil_pooling import average_pool_rounding_up, max_pool_rounding_up, rounded_up
 from ....ops.convolution import convolve
 from ....ops.norms import per_channel
 from ....ops.pooling import average_pool, max_pool
@@ -158,10 +158,10 @@ def _pooling_window(x: Value, ceil_mode: int, placement: dict[str, Any]) -> Wind
 def _max_pool(
     x: Value, *, ceil_mode: int = 0, storage_order: int = 0, outputs: int, **placement: Any
 ) -> tuple[Value, ...]:
-    window = _pooling_window(x, ceil_mode, placement)
-    peaks = max_pool(x, window)
+    peaks = (max_pool_rounding_up if ceil_mode else max_pool)(x, window_over(x.shape[2:], **placement))
     if outputs == 1:
         return (peaks,)
+    window = _pooling_window(x, ceil_mode, placement)
     order = (0, 1, *reversed(range(2, x.ndim))) if storage_order else tuple(range(x.ndim))
     # Counted from 1, so that padding reads as 0.
     numbers = permute(
