@@ -5,6 +5,8 @@ import dataclasses
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from ..tensor import Tensor
 
 _BY_VALUE = (bool, int, str, bytes, type(None))
@@ -79,6 +81,8 @@ def signature(item: Any, describe: Callable[[Tensor], Hashable]) -> Hashable:
         return kind, *[signature(part, describe) for part in item]
     if isinstance(item, _BY_VALUE):
         return kind, item
+    if isinstance(item, np.generic):
+        return kind, item.tobytes()
     if isinstance(item, float):
         return kind, item.hex()
     if isinstance(item, dict) or _fields(item):

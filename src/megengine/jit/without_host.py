@@ -2,6 +2,7 @@
 
 import collections
 import inspect
+import numbers
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -74,8 +75,12 @@ class Recordings:
             forms.append(mapped(result, lambda leaf: _HOLE if isinstance(leaf, Tensor) else leaf))
             return [tensor.value for tensor in tensors_in(result)]
 
+        # A plain number among the arguments may be a learning rate that the function hands to its optimizer.
+        leaves: list[Any] = []
+        mapped(given, leaves.append)
+        has_numbers = any(isinstance(leaf, numbers.Number) for leaf in leaves)
         try:
-            values, recording = record(self.replay, body, stand_ins, _refuse_reading)
+            values, recording = record(self.replay, body, stand_ins, _refuse_reading, has_numbers)
         finally:
             for tensor, stand_in, old in zip(tensors, stand_ins, before, strict=True):
                 if stand_in.value is not old:
@@ -121,14 +126,10 @@ def _refuse_reading() -> None:
     """Raise if it is the user's code that reads a tensor. An operation that does so gets checked replay."""
     frame: FrameType | None = inspect.currentframe()
     asked = False
-    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
+    while frame is not None and (module := frame.f_globals.get("__name__", "")).partition(".")[0] in _OURS:
         if frame.f_code in _READERS:
             asked = True
-        elif (
-            asked
-            and frame.f_globals is not Tensor.numpy.__globals__
-            and "numpy" not in frame.f_code.co_filename
-        ):
+        elif asked and module != Tensor.__module__ and not module.startswith("numpy"):
             return
         frame = frame.f_back
     if asked and frame is not None:

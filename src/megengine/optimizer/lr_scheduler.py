@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tensorkiln.core import host_state
 from tensorkiln.core.errors import DTypeError
 
 from .optimizer import Optimizer
@@ -37,6 +38,7 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Move to the next epoch, or to `epoch`, and set the rates."""
+        host_state.needs_python()
         self.current_epoch = self.current_epoch + 1 if epoch is None else epoch
         for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=False):
             group["lr"] = rate

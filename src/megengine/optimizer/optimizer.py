@@ -102,7 +102,7 @@ class Optimizer(metaclass=ABCMeta):
 
     def _advance(self, group: Group, step: Step, names: Sequence[str], *settings: Any) -> None:
         """Apply `step` to the states `names`. Its hyper-parameters are lr, weight decay and `settings`."""
-        rate = host_state.fetch(lambda: hyper_parameters(group["lr"]))
+        rate = host_state.fetch_setting(lambda: hyper_parameters(group["lr"]))
         operands = [*rate, *hyper_parameters(group["weight_decay"], *settings)]
         members, grads = [], []
         for param in group["params"]:

@@ -13,6 +13,8 @@ from .values import Value
 class Listener(Protocol):
     def fetch(self, read: Callable[[], Sequence[Value]]) -> Sequence[Value]: ...
 
+    def fetch_setting(self, read: Callable[[], Sequence[Value]]) -> Sequence[Value]: ...
+
     def depend_on(self, owner: Any, read: Callable[[Any], object]) -> None: ...
 
     def needs_python(self) -> None: ...
@@ -22,9 +24,15 @@ listener: ContextVar[Listener | None] = ContextVar("host state listener", defaul
 
 
 def fetch(read: Callable[[], Sequence[Value]]) -> Sequence[Value]:
-    """`read()`, which each replay calls again: a random key, a learning rate. Its specs must not vary."""
+    """`read()`, which each replay calls again, as for a random key. Its specs must not vary."""
     active = listener.get()
     return read() if active is None else active.fetch(read)
+
+
+def fetch_setting(read: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+    """Like `fetch`, where reading changes nothing, as for a learning rate."""
+    active = listener.get()
+    return read() if active is None else active.fetch_setting(read)
 
 
 def depend_on(owner: Any, read: Callable[[Any], object]) -> None:

@@ -38,6 +38,7 @@ class Stream:
         self.seed(seed)
 
     def seed(self, seed: int | None) -> None:
+        host_state.needs_python()
         entropy = int.from_bytes(os.urandom(8)) if seed is None else seed
         self._origin, self._draws = _mix(entropy % (1 << 64)), itertools.count(1)
 

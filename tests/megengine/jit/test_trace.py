@@ -173,6 +173,40 @@ def test_optimizers_follow_their_settings_and_loaded_state(kind, pure):
     check(program, pure)
 
 
+@quick
+@both
+@pytest.mark.parametrize("way", ["number", "tensor", "scheduler", "twice", "seed", "mode"])
+def test_settings_that_the_function_itself_changes(way, pure):
+    def program(wrap):
+        net = M.Sequential(mlp(), M.Dropout(0.5))
+        opt = optimizer.SGD(net.parameters(), lr=0.1)
+        plain, group = training_step(net, opt), opt.param_groups[0]
+        scheduler = optimizer.MultiStepLR(opt, [2, 4])
+
+        @wrap
+        def step(x, rate):
+            if way == "scheduler":
+                scheduler.step()
+            elif way == "seed":
+                mge.random.seed(5)
+            elif way == "mode":
+                net.eval()
+            elif way == "twice":
+                group["lr"] = 0.3
+                plain(x, mge.Tensor(LABELS))
+                group["lr"] = 0.01
+            else:
+                group["lr"] = rate
+            return plain(x, mge.Tensor(LABELS))
+
+        for rate in 0.1, 0.1, 0.5, 0.1, 0.5, 0.5:
+            net.train()
+            yield step(randn(4, 5), rate if way == "number" else mge.Tensor(rate))
+        yield from net.parameters()
+
+    check(program, pure)
+
+
 @both
 def test_a_step_compiles_once_and_updates_in_place(pure):
     net, calls, places = mlp(), [], []

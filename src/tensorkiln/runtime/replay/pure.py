@@ -101,6 +101,10 @@ class Recording:
             raise
 
 
+def _numbers_of(read: Fetch) -> list[object]:
+    return [value.tobytes() if isinstance(value, np.ndarray) else None for value in read()]
+
+
 def _weakly(handle: Handle) -> Callable[[], Handle | None]:
     return weakref.ref(handle) if hasattr(handle, "__weakref__") else lambda: handle
 
@@ -128,9 +132,12 @@ class _Finder(Watcher):
 class _Capture(Session):
     """A session that notes where each input comes from, and where each result goes."""
 
-    def __init__(self, replay: Replay, arguments: Sequence[Handle], on_read: Callable[[], None]) -> None:
+    def __init__(
+        self, replay: Replay, arguments: Sequence[Handle], on_read: Callable[[], None], pins: bool
+    ) -> None:
         super().__init__(replay, [handle.value for handle in arguments])
-        self.on_read, self.repeatable = on_read, True
+        self.on_read, self.pins, self.repeatable = on_read, pins, True
+        self._settings: list[tuple[Fetch, object]] = []
         self.watcher = _Finder(self)
         self.reads: list[tuple[int, int, Any]] = []
         self.fetches: list[tuple[Fetch, list[int]]] = []
@@ -161,6 +168,15 @@ class _Capture(Session):
         self.fetches.append((read, [~pending.index for pending in pendings]))
         return pendings
 
+    def fetch_setting(self, read: Fetch) -> Sequence[Value]:
+        values = read()
+        if any(type(value) is not np.ndarray for value in values):
+            return values
+        self._settings.append((read, _numbers_of(read)))
+        if self.pins:
+            self.depend_on(read, _numbers_of)
+        return self.fetch(read)
+
     def depend_on(self, owner: Any, read: Callable[[Any], object]) -> None:
         self.conditions[id(owner), read] = owner, read
 
@@ -179,6 +195,8 @@ class _Capture(Session):
         self.flush()
 
     def note_destinations(self, outputs: Sequence[Value]) -> None:
+        if any(_numbers_of(read) != numbers for read, numbers in self._settings):
+            self.repeatable = False
         self.outputs = list(map(self._source, outputs))
         for place, index, _ in self.reads:
             source = self._source(peek(self.watcher.older[place]))
@@ -209,13 +227,15 @@ def record(
     body: Callable[[], Sequence[Value]],
     arguments: Sequence[Handle],
     on_read: Callable[[], None],
+    pin_settings: bool = False,
 ) -> tuple[list[Value], Recording | None]:
     """The outputs of `body()`, and a recording of it, if it can be repeated without Python.
 
     Replays put other handles in the place of `arguments`, which must be distinct. `on_read` is called
-    before `body` reads any numbers that a replay could change, and may raise.
+    before `body` reads any numbers that a replay could change, and may raise. With `pin_settings`, the
+    recording holds only for the present settings, as it must if `body` may be what sets them.
     """
-    capture = _Capture(replay, arguments, on_read)
+    capture = _Capture(replay, arguments, on_read, pin_settings)
     watcher = capture.watcher
     token = host_state.listener.set(capture)
     try:
