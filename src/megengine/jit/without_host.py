@@ -28,10 +28,21 @@ _OURS = ("megengine", "tensorkiln", "numpy")
 _READERS = {
     getattr(Tensor, name).__code__ for name in ("numpy", "item", "tolist", "__contains__", "__repr__")
 }
-# Stands for a tensor in the remembered form of a result.
-_HOLE = object()
 # What `Recordings.__call__` returns for a call that it leaves to checked replay.
 DECLINED = object()
+
+
+class _Hole:
+    """Stands for a tensor in the remembered form of a result, and keeps its labels, such as the device."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.labels = vars(tensor).copy()
+
+    def filled(self, value: Value) -> Tensor:
+        tensor = wrap(value)
+        if self.labels:
+            vars(tensor).update(self.labels)
+        return tensor
 
 
 @dataclass
@@ -72,7 +83,7 @@ class Recordings:
 
         def body() -> list[Value]:
             result = self.function(*args, **kwargs)
-            forms.append(mapped(result, lambda leaf: _HOLE if isinstance(leaf, Tensor) else leaf))
+            forms.append(mapped(result, lambda leaf: _Hole(leaf) if isinstance(leaf, Tensor) else leaf))
             return [tensor.value for tensor in tensors_in(result)]
 
         # A plain number among the arguments may be a learning rate that the function hands to its optimizer.
@@ -116,10 +127,10 @@ def _stand_in(tensor: Tensor) -> Tensor:
 
 
 def _filled(form: Any, values: list[Value]) -> Any:
-    if form is _HOLE:
-        return wrap(values[0])
+    if type(form) is _Hole:
+        return form.filled(values[0])
     supply = iter(values)
-    return mapped(form, lambda leaf: wrap(next(supply)) if leaf is _HOLE else leaf)
+    return mapped(form, lambda leaf: leaf.filled(next(supply)) if type(leaf) is _Hole else leaf)
 
 
 def _refuse_reading() -> None:

@@ -337,7 +337,11 @@ def test_nested_arguments_and_results(pure):
     @trace(without_host=pure)
     def function(batch, box):
         total = batch["a"][0] + batch["a"][1] * box.item
-        return {"pair": Pair(total, [batch["a"][0], weight]), "box": Box(mge.Tensor([1, 2])), "note": "text"}
+        return {
+            "pair": Pair(total, [batch["a"][0], weight]),
+            "box": Box(mge.Tensor([1, 2], name="n")),
+            "note": "text",
+        }
 
     for turn in range(3):
         a, b, c = (randn(3, seed=3 * turn + i) for i in range(3))
@@ -345,6 +349,7 @@ def test_nested_arguments_and_results(pure):
         assert_allclose(result["pair"].left.numpy(), a.numpy() + b.numpy() * c.numpy(), rtol=1e-6)
         assert [item.tolist() for item in result["pair"].right] == [a.tolist(), weight.tolist()]
         assert (result["box"].item.tolist(), result["note"]) == ([1, 2], "text")
+        assert result["box"].item.name == "n"
         result["box"].item += 1
 
 
