@@ -1,0 +1,1 @@
+"""Gluon, symbols and optimizers, compared with MXNet 1.9.1."""
