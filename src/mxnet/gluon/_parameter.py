@@ -283,10 +283,9 @@ class Parameter:
         return self._check_and_get(self._data, list)
 
     def _with_rows(self, array: Any, row_id: NDArray) -> Any:
-        # The stored array must keep all its rows, so those that were asked for go in another.
+        # The stored array must keep all its rows, so another takes its place in autograd's record.
         rows = retained_rows(array, row_id)
-        if self._grad is not None:
-            autograd.mark_variables([rows], [self.grad(array.context)], self._grad_req)
+        rows._entry = array._entry
         return rows
 
     def row_sparse_data(self, row_id: NDArray) -> Any:

@@ -136,7 +136,8 @@ class KLDivLoss(Loss):
     @classic
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._per_example(F, label * (F.log(label + _TINY) - logs), sample_weight)
+        terms = _apply_weighting(F, label * (F.log(label + _TINY) - logs), self._weight, sample_weight)
+        return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
 class CTCLoss(Loss):
@@ -281,7 +282,7 @@ class CosineEmbeddingLoss(Loss):
         lengths = F.maximum(F.norm(input1, axis=-1) * F.norm(input2, axis=-1), _TINY)
         cosine = (F.sum(input1 * input2, axis=-1) / lengths).reshape((-1, 1))
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
-        return self._per_example(F, loss, sample_weight)
+        return _apply_weighting(F, loss, self._weight, sample_weight)
 
 
 class SDMLLoss(Loss):
@@ -302,4 +303,4 @@ class SDMLLoss(Loss):
         others = F.broadcast_div(ones - same, count - 1)
         labels = same + (others - same) * self.smoothing_parameter
         divergence = self.kl_loss(F.log_softmax(-distances, axis=1), labels).as_nd_ndarray()
-        return _apply_weighting(F, divergence * count.reshape((-1,)), self._weight)
+        return _apply_weighting(F, divergence, self._weight)

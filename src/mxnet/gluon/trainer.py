@@ -106,12 +106,13 @@ class Trainer:
         if store is None or (len(self._contexts) == 1 and isinstance(store, KVStore)):
             return
         for index, param in enumerate(self._params):
-            if param.grad_req == "null" or param._data is None:
+            if param._data is None:
                 continue
             if index not in self._stored:
                 store.broadcast(index, param._data[0], param._data)
                 self._stored.add(index)
-            store.pushpull(index, param.list_grad(), priority=-index)
+            if param.grad_req != "null":
+                store.pushpull(index, param.list_grad(), priority=-index)
 
     def _update(self, ignore_stale_grad: bool = False, once: bool = False) -> None:
         due = []

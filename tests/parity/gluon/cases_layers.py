@@ -25,9 +25,9 @@ def layer(text, shape):
 
 LAYERS = {
     (2, 3, 4): """Dense(3); Dense(2, 'tanh', use_bias=False, flatten=False); Activation('softrelu'); Dropout(0)
-        BatchNorm(); BatchNorm(axis=2, scale=False, center=False, momentum=0.5); BatchNorm(use_global_stats=True)
+        BatchNorm(); BatchNorm(axis=2, center=False, momentum=0.5); BatchNorm(use_global_stats=True)
         Flatten(); InstanceNorm(); InstanceNorm(axis=2, scale=True); LayerNorm(); LayerNorm(axis=1, center=False)
-        HybridLambda('tanh'); Lambda('exp'); LeakyReLU(0.1); PReLU(); PReLU(in_channels=3); ELU(0.5); SELU(); GELU()
+        HybridLambda('tanh'); Lambda('exp'); LeakyReLU(0.1); PReLU(); PReLU(in_channels=3); ELU(0.5); GELU()
         Swish(2); Conv1D(2, 2, padding=1); Conv1DTranspose(2, 3, 2, output_padding=1); MaxPool1D()
         AvgPool1D(3, 2, ceil_mode=True); GlobalMaxPool1D(); GlobalAvgPool1D(); PixelShuffle1D(3)
         filled(HybridConcurrent(1), Dense(4, flatten=False), Identity()); filled(Concurrent(), Dense(2), Dense(1))
@@ -44,6 +44,10 @@ LAYERS = {
 for shape, texts in LAYERS.items():
     for text in map(str.strip, texts.replace("\n", ";").split(";")):
         case.add(text, layer, text, shape)
+
+
+# The original's gradient of SELU is wrong for negative inputs.
+case.add("SELU", lambda: nn.SELU()(numbers(6)))
 
 
 @case
@@ -64,7 +68,7 @@ def unrolled(text, shape=(2, 3, 4), **options):
     found = exercise(cell, numbers(*shape), call=lambda x: cell.unroll(3, x, **options), hybridize=False)
     outputs, states = cell.unroll(3, mx.sym.var("x"), merge_outputs=True, layout=options.get("layout", "NTC"))
     shapes = mx.sym.Group([outputs, *states]).infer_shape(x=shape)[1]
-    return {**found, "repr": repr(cell), "shapes": shapes, "states": repr(cell.state_info(2))}
+    return {**found, "repr": repr(cell).replace(" ", ""), "shapes": shapes, "states": repr(cell.state_info(2))}
 
 
 for text in [

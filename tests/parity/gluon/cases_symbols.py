@@ -6,7 +6,7 @@ import numpy as np
 
 import mxnet as mx
 from mxnet import sym
-from parity.gluon.declare import Cases, exercise, flat, numbers
+from parity.gluon.declare import Cases, flat, numbers
 
 case = Cases()
 
@@ -36,7 +36,16 @@ def executed(text, x=(2, 3), y=None):
 
 def hybridized(text):
     block = mx.gluon.nn.HybridLambda(lambda F, x, y: flat(eval(text, {"F": F, "x": x, "y": y})))
-    return exercise(block, numbers(2, 3, low=0.2), numbers(2, 3, seed=1, low=0.2))
+    block.hybridize()
+    x, y = numbers(2, 3, low=0.2), numbers(2, 3, seed=1, low=0.2)
+    if "while_loop" in text:  # The original cannot record one.
+        return block(x, y)
+    x.attach_grad()
+    y.attach_grad()
+    with mx.autograd.record():
+        outputs = block(x, y)
+    mx.autograd.backward(outputs, [numbers(*out.shape) for out in outputs])
+    return outputs, x.grad, y.grad
 
 
 for text in [

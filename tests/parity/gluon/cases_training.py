@@ -29,7 +29,9 @@ for text in """sgd; sgd momentum=0.9; ccsgd momentum=0.5; nag; nag momentum=0.9;
     rmsprop centered=True, clip_weights=0.8; adamax; nadam; test""".replace("\n", ";").split(";"):
     text = text.strip()
     case.add(text, steps, text, learning_rate=0.1)
-    case.add(f"{text} clipped", steps, text, learning_rate=0.1, wd=0.1, rescale_grad=0.7, clip_gradient=0.4)
+    # When the original's NAG clips, its momentum decays the weight after the step instead of before.
+    decay = 0 if text == "nag momentum=0.9" else 0.1
+    case.add(f"{text} clipped", steps, text, learning_rate=0.1, wd=decay, rescale_grad=0.7, clip_gradient=0.4)
 for text in "sgd momentum=0.9", "sgd momentum=0.9, lazy_update=False", "adam", "adagrad", "groupadagrad":
     case.add(f"{text} sparse", steps, text, sparse=True, learning_rate=0.1)
 for text in "sgd momentum=0.9", "nag momentum=0.9", "adam", "lamb":

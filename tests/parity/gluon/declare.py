@@ -99,7 +99,8 @@ def exercise(block, *inputs, call=None, hybridize=True):
             if x is not None:
                 x.attach_grad()
         with mx.autograd.record():
-            outputs = flat(call(*inputs))
+            # The original drops a gradient if one array is listed twice.
+            outputs = [y * 1 for y in flat(call(*inputs))]
         mx.autograd.backward(outputs, [numbers(*y.shape, seed=7) for y in outputs])
         params = block._collect_params_with_prefix().items()
         after = {path: sample(p.data() if p.grad_req == "null" else p.grad()) for path, p in params}

@@ -40,15 +40,19 @@ def _projection(channels: int, stride: int, in_channels: int) -> nn.Conv2D:
 class _BlockV1(HybridBlock):
     body: HybridBlock
     downsample: HybridBlock | None
+    # The order of the sum decides that of the symbol's arguments.
+    _shortcut_first = False
 
     @classic
     def hybrid_forward(self, F: Any, x: Any) -> Any:
-        y = self.body(x)
-        return F.Activation(y + (x if self.downsample is None else self.downsample(x)), act_type="relu")
+        y, shortcut = self.body(x), x if self.downsample is None else self.downsample(x)
+        return F.Activation(shortcut + y if self._shortcut_first else y + shortcut, act_type="relu")
 
 
 class BasicBlockV1(_BlockV1):
     """Two convolutions beside a shortcut."""
+
+    _shortcut_first = True
 
     def __init__(
         self, channels: int, stride: int, downsample: bool = False, in_channels: int = 0, **kwargs: Any
