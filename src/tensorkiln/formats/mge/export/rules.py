@@ -357,8 +357,13 @@ def pooled(e: Exporter, x: Value, window: Window, mode: str) -> Var | None:
 
 
 @rule(MaxPool)
-def _max_pool(e: Exporter, prim: MaxPool, x: Value) -> Var | None:
-    return pooled(e, x, prim.window, "MAX")
+def _max_pool(e: Exporter, prim: MaxPool, x: Value) -> Var | Value | None:
+    window = prim.window
+    if any(before != after for before, after in window.padding):
+        return MaxPool(_unpadded(window))(pad(x, window.padding, dtypes.lowest(x.dtype)))
+    if window.rank == 1:
+        return rearrange.squeeze(MaxPool(_with_unit_axis(window))(reshape(x, (*x.shape, 1))), (x.ndim,))
+    return pooled(e, x, window, "MAX")
 
 
 @rule(Unfold)
