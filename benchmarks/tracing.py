@@ -62,7 +62,11 @@ def one_turn(function: Callable[..., Any], args: list[mge.Tensor]) -> float:
 
 def compare(make: Callable[[], Work]) -> None:
     works = [make() for _ in range(3)]
-    functions = [works[0][0], trace(works[1][0]), trace(works[2][0], without_host=True)]
+    functions: list[Callable[..., Any]] = [
+        works[0][0],
+        trace(works[1][0]),
+        trace(works[2][0], without_host=True),
+    ]
     turns = [[one_turn(function, works[0][1]) for function in functions] for _ in range(TURNS + 1)]
     eager, checked, pure = map(statistics.median, zip(*turns[1:], strict=True))
     print(

@@ -15,7 +15,8 @@ PROGRAM = """
 static float x[MODEL_1_NET_INPUT_0_ELEMENTS], y[MODEL_1_NET_OUTPUT_0_ELEMENTS];
 int main(void) {
     void *weights = model_1_net_load_weights("out/model_1_net.weights");
-    if (!fread(x, sizeof x, 1, stdin) || model_1_net_run(weights, model_1_net_new_workspace(), x, y)) return 1;
+    if (!fread(x, sizeof x, 1, stdin) || model_1_net_run(weights, model_1_net_new_workspace(), x, y))
+        return 1;
     fwrite(y, sizeof y, 1, stdout);
 }
 """
