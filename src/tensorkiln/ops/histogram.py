@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core import dtypes
+from ..core.encoding import Encoding
 from ..core.errors import ArgumentError
 from ..core.values import Array
 
 _QUANTILE_STEP = 1e-5
+_LEAST_SCALE = 1e-12
 
 
 class Histogram(NamedTuple):
@@ -82,3 +85,20 @@ def _span(x: Array) -> tuple[float, float]:
 def _count(x: Array, bins: int, low: float, high: float) -> Array:
     places = (x.ravel(order="K").astype(np.float64) - low) * (bins / (high - low) if high > low else 0)
     return np.bincount(places.astype(np.int64).clip(0, bins - 1), minlength=bins).astype(np.float64)
+
+
+def least_error_encoding(histogram: Histogram) -> Encoding:
+    """The uint8 encoding that rounds and saturates the counted values with the least squared error."""
+    counts, low, high = histogram
+    middles = low + (np.arange(len(counts)) + 0.5) * ((high - low) / len(counts))
+    shares = np.geomspace(1, 0.05, 40)
+    lows, highs = (np.unique(shares * end) for end in (min(low, 0), max(high, 0)))
+    best = math.inf, 1.0, 0
+    for start in lows:
+        scales = np.maximum((highs - start) / 255, _LEAST_SCALE)[:, None]
+        zeros = np.rint(-start / scales).clip(0, 255)
+        # Rounding errors are spread evenly over a step.
+        beyond = middles - middles.clip(-zeros * scales, (255 - zeros) * scales)
+        errors = (counts * np.maximum(beyond**2, scales**2 / 12)).sum(1)
+        best = min(best, (errors.min(), scales[errors.argmin(), 0], int(zeros[errors.argmin(), 0])))
+    return Encoding.of(dtypes.uint8, best[1], best[2])

@@ -58,17 +58,20 @@ def to_steps(
     steps: Value, encoding: Encoding, ties: Ties, floor: float = -np.inf, ceiling: float = np.inf
 ) -> Value:
     """Store floats that count steps of the scale. `floor` and `ceiling`, in steps too, narrow the range."""
-    zero = encoding.zero_points(steps.ndim)
     if encoding.dtype not in BYTES:
+        zero = encoding.zero_points(steps.ndim)
         whole = (round_half_away if ties == "away" else round_half_even)(steps)
         return cast(whole if encoding.is_symmetric else add(whole, zero.astype(float32)), encoding.dtype)
     if encoding.bits and ties == "away":  # MegEngine's narrow types do not round the last float below 0.5 up.
         steps = round_half_away(steps)
-    low, high = (
-        np.asarray(np.clip(bound, encoding.low - zero, encoding.high - zero), float32)
-        for bound in (floor, ceiling)
-    )
-    return ROUNDINGS[ties, encoding.dtype](steps, low, high, zero)
+    return ROUNDINGS[ties, encoding.dtype](steps, *step_bounds(encoding, steps.ndim, floor, ceiling))
+
+
+def step_bounds(encoding: Encoding, ndim: int, floor: float, ceiling: float) -> tuple[Array, ...]:
+    """The last three operands of `RoundToByte`."""
+    zero = encoding.zero_points(ndim)
+    ends = [np.clip(bound, encoding.low - zero, encoding.high - zero) for bound in (floor, ceiling)]
+    return *[np.asarray(end, float32) for end in ends], zero
 
 
 def from_steps(stored: Value, encoding: Encoding) -> Value:

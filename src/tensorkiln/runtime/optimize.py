@@ -14,6 +14,7 @@ from ..passes import algebra
 from ..passes.affine import fold_affine
 from ..passes.attention import fuse_attention
 from ..passes.fold import fold_constants
+from ..passes.integer import use_integers
 from ..passes.lower import lower
 from ..transforms.tracing import trace
 
@@ -41,6 +42,7 @@ def passes(supports: Supports) -> Iterator[Callable[[Graph], Graph]]:
             return None
 
     clean_up = (fold_constants, *algebra.RULES)
+    yield use_integers
     # Use counts are exact only once equal nodes are merged, so rules that absorb nodes come later.
     yield functools.partial(rewrite, rules=clean_up)
     yield functools.partial(rewrite, rules=(fuse_attention, *clean_up))
