@@ -8,6 +8,7 @@ from typing import Any
 from tensorkiln.core.errors import ArgumentError, DTypeError
 from tensorkiln.core.interpreter import stack
 from tensorkiln.core.values import Value, concrete
+from tensorkiln.ops.encoded import declared, encoding_of, stored
 from tensorkiln.runtime.profile import Profile
 from tensorkiln.runtime.profiler import TimedExecutable
 from tensorkiln.runtime.replay.checked import Replay, current_session, suspended
@@ -129,12 +130,16 @@ class trace:  # noqa: N801
 
         def function(*values: Value) -> list[Value]:
             supply = iter(values)
-            args, kwargs = mapped(example, lambda x: wrap(next(supply)) if isinstance(x, Tensor) else x)
+
+            def replaced(x: Any) -> Any:
+                return wrap(declared(next(supply), encoding_of(x.value))) if isinstance(x, Tensor) else x
+
+            args, kwargs = mapped(example, replaced)
             with rolled_back():
                 result = self.__wrapped__(*args, **kwargs)
                 if isinstance(result, dict):
                     result = [result[key] for key in sorted(result)]
-                return [tensor.value for tensor in tensors_in(result)]
+                return [stored(tensor.value) for tensor in tensors_in(result)]
 
         return function
 

@@ -16,6 +16,7 @@ COMMANDS: dict[str, str] = {
     "convert": "write a model as a .mge, ONNX or MXNet file",
     "inspect": "list or draw a model's operations, with their work and memory",
     "run": "run a model on arrays from files",
+    "quantize": "make a trained model int8, and report its size, speed and errors",
     "doctor": "report the CPU target, threads and cache, and clashes with other packages",
     "compile": "turn a model into an object file, a C header and a weights file",
 }

@@ -97,6 +97,11 @@ def with_encoding(x: Value, encoding: Encoding | None) -> Value:
     return x if encoding is None else Encoded(x, encoding)
 
 
+def declared(x: Value, encoding: Encoding | None) -> Value:
+    """Like `with_encoding`, for the input of a graph: an exporter learns what its integers stand for."""
+    return x if encoding is None else Encoded(Requantize(encoding, encoding)(x), encoding)
+
+
 def dequantize(x: Value) -> Value:
     """A quantized value as float32, and any other as it is."""
     return Dequantize(x.encoding)(x.stored) if isinstance(x, Encoded) else x

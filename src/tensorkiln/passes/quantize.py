@@ -4,6 +4,7 @@ The result is still a float graph, with quantization and dequantization in it. T
 `integer` makes it fast.
 """
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -60,9 +61,7 @@ def find_layers(graph: Graph) -> list[Layer]:
     """In running order. Biases must be separate additions, as they are after the compiler's passes."""
     layers: dict[Node, Layer] = {}
     nodes = graph.nodes()
-    readers = dict.fromkeys(nodes, 0)
-    for node in (*graph.outputs, *[arg for node in nodes for arg in node.args]):
-        readers[node] += 1
+    readers = collections.Counter([*graph.outputs, *[arg for node in nodes for arg in node.args]])
     for node in nodes:
         if isinstance(node.op, Conv | ConvTranspose | MatMul) and node.spec.dtype == dtypes.float32:
             weight = constant_of(node.args[1])

@@ -133,6 +133,8 @@ class Requantize(Composite[Value]):
         return Spec(x.shape, self.target.dtype)
 
     def decompose(self, x: Value) -> Value:
+        if self.source == self.target:
+            return x
         ratio = np.asarray(self.source.scales(x.ndim) / self.target.scales(x.ndim))
         return to_steps(mul(from_steps(x, self.source), ratio), self.target, "away")
 

@@ -90,11 +90,11 @@ def _float_graph(model: Model, specs: Sequence[Spec]) -> Graph:
 
 
 def _is_kept(prim: Any, specs: Sequence[Spec]) -> bool:
-    return not isinstance(prim, WithBias | Standardize) and prim.name != "affine"
+    return not isinstance(prim, WithBias | Standardize)
 
 
 class LayerReport(NamedTuple):
-    """Errors are the root mean square of the difference from the float result, as a share of that result's."""
+    """An error is the norm of the difference from the float result, as a share of that result's norm."""
 
     kind: str
     weight_shape: Shape

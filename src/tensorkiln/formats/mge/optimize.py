@@ -35,7 +35,8 @@ def fold_constants(program: Program) -> Program:
 
     def fold(old: Operator, op: Operator) -> Sequence[Var] | None:
         arrays = _constants(op.inputs)
-        if not arrays or op.kind in _HAVE_EFFECTS:
+        dequantizes = op.kind == "TypeCvt" and not op.outputs[0].quantization and op.inputs[0].quantization
+        if not arrays or op.kind in _HAVE_EFFECTS or dequantizes:
             return None
         try:
             with no_transforms():

@@ -86,7 +86,7 @@ class Var:
         owner = self.owner
         stored = owner.tensors[self.index].dtype if owner.tensors else owner.dtype
         if stored is None:
-            return owner.passed_on if self.index == 0 else None
+            return owner.passed_on
         return stored if stored.is_quantized else None
 
 
@@ -106,7 +106,7 @@ class Operator:
     name: str = ""
     priority: int = 0
     outputs: tuple[Var, ...] = ()
-    # The quantized type that the first output has from the first input.
+    # The quantized type that the outputs have from the inputs.
     passed_on: StoredType | None = None
 
     def __getitem__(self, field: str) -> Any:

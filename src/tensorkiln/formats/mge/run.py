@@ -11,6 +11,7 @@ from ...core.errors import ArgumentError, ShapeError, TensorkilnError, Transform
 from ...core.interpreter import Abstract, Interpreter, no_transforms
 from ...core.primitive import Composite, Primitive
 from ...core.values import Spec, Tracer, Value, spec_of
+from ...prims.quantized import Dequantize
 from ..errors import FileFormatError
 from ..model import Model, ModelInput
 from .operators.arithmetic import UNMERGED_PRODUCT
@@ -39,6 +40,9 @@ class _OnHost(Interpreter):
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         specs = prim.infer(*map(spec_of, args))
+        # The compiler must see which weights are integers.
+        if isinstance(prim, Dequantize):
+            raise _TooLargeError
         if any(spec.size > _SMALL for spec in (specs if prim.multiple_results else [specs])):
             raise _TooLargeError
         if isinstance(prim, Composite):

@@ -5,7 +5,7 @@ A param has its tag and, by slot, each field's name, type, default and perhaps e
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,11 @@ def defaults(param: str) -> dict[str, Any]:
         name: () if storage in _LIST_CODES else ENUM_NAMES[enum[0]][default] if enum else default
         for name, storage, default, *enum in _fields(param)
     }
+
+
+def choices(param: str, field: str) -> Collection[str]:
+    """The names that an enum field can take."""
+    return next(ENUMS[enum[0]] for name, _, _, *enum in _fields(param) if name == field)
 
 
 def decode(param: str, table: Table) -> dict[str, Any]:

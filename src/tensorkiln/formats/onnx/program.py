@@ -16,6 +16,7 @@ from ...core.errors import ArgumentError, TensorkilnError, TransformError
 from ...core.interpreter import Interpreter, no_transforms, top_level
 from ...core.primitive import Composite, Primitive
 from ...core.values import Array, Tracer, Value, spec_of
+from ...prims.quantized import Dequantize
 
 # Outside a trace, operands up to this many elements are not worth a kernel.
 _SMALL = 64
@@ -147,6 +148,9 @@ class _Host(Interpreter):
     sees_constants = True
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
+        # The compiler must see which weights are integers.
+        if isinstance(prim, Dequantize) and args[0].size > 1:
+            raise _TooLargeError
         if isinstance(prim, Composite):
             with self.resumed():
                 return prim.expand(args)

@@ -84,7 +84,7 @@ def multiply_tile(
     steps: Val,
     ahead: tuple[Variable[Ptr], Val],
 ) -> Sequence[Sequence[Val]]:
-    """The sums of rows of 32-bit words, `pitch` apart, times a panel. Meanwhile, prefetch from (cursor, pace)."""
+    """Rows of 32-bit words, `pitch` apart, times a panel. `ahead` is the cursor and pace of a prefetch."""
     dot, lanes, (cursor, pace) = shape.dot, k.target.lanes, ahead
     columns, width = shape.vectors * lanes, lanes * dot.unit
     starts = [(panel.cast(I32) + vector * lanes).load(lanes) for vector in range(shape.vectors)]

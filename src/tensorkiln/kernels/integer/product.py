@@ -1,7 +1,7 @@
 """Convolution as a product of gathered rows with packed weights.
 
 A table gives each row two words: the offset of its window in the source, and where in the table its list of
-runs is. Such a list has a count, and then (offset from the window, length), with `PADDING` as the offset of padding.
+runs is. Such a list has a count, and then (offset from the window, length), where padding has `PADDING`.
 """
 
 from ...native.builder import Variable

@@ -41,7 +41,7 @@ def tile_shape(target: Target, dot: Dot, weight: Type, rows: int, columns: int) 
 
 
 def prefetch_pace(shape: TileShape, packing: Packing, rows: int) -> int:
-    """Bytes to advance in each turn of a tile's loop, so that the next panel has come when this one is done."""
+    """Bytes to advance in each turn of a tile's loop, so that the next panel comes just in time."""
     return min(ceil_div(packing.panel_bytes * UNROLL, packing.steps * ceil_div(rows, shape.rows)), 64)
 
 
@@ -62,7 +62,7 @@ def multiply(
     spec, groups, source = result_spec(prim, x, w), prim.groups, stored_type(x.dtype.name)
     x, results = with_adjacent_channels(program, x), Results.of(program, spec.shape, tail)
     rows, columns, depth = spec.size // spec.shape[1], w.shape[0] // groups, math.prod(w.shape[1:])
-    # Widening weights ahead saves an instruction in the loop, and is worth their doubled size if they are reused.
+    # Widening weights ahead saves an instruction, and is worth their doubled size if they stay in cache.
     weight = I16 if dot.unit == 2 and 2 * columns * depth <= program.cache_bytes // 2 and rows > 64 else I8
     shape = tile_shape(program.target, dot, weight, rows, columns)
     span = shape.vectors * program.target.lanes

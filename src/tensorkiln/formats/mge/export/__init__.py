@@ -4,6 +4,6 @@
 `whole` functions. `resizing` compares several such traces to find a program for all shapes.
 """
 
-from . import rules, whole
+from . import quantized, rules, whole
 
-__all__ = ["rules", "whole"]
+__all__ = ["quantized", "rules", "whole"]

@@ -29,6 +29,8 @@ _Rule = TypeVar("_Rule", bound=Rule)
 
 # By primitive, class of primitives, or function.
 RULES: dict[object, Rule] = {}
+# By kind of operator: what makes its inputs fit each other.
+ADAPTERS: dict[str, Callable[[list[Var]], list[Var]]] = {}
 _NARROWED = {dtypes.int64: dtypes.int32, dtypes.float64: dtypes.float32}
 
 
@@ -105,7 +107,7 @@ class Exporter(Interpreter):
         return self._weights[id(item)][1]
 
     def emit_all(self, kind: str, /, *inputs: Var | Value | Sequence[int], **params: Any) -> tuple[Var, ...]:
-        return make(kind, *map(self.var, inputs), **params).outputs
+        return make(kind, *ADAPTERS.get(kind, list)(list(map(self.var, inputs))), **params).outputs
 
     def emit(self, kind: str, /, *inputs: Var | Value | Sequence[int], **params: Any) -> Var:
         """The first output of a new operator. `params` are as for `make`."""

@@ -374,6 +374,7 @@ def _guarded(program: Program, tracer: _Tracer, free: set[_Axis]) -> Program:
     inputs = []
     for index, (old, example) in enumerate(zip(program.inputs, tracer.examples, strict=True)):
         var = Exporter().input(old.name, spec_of(example)).var
+        var.owner.tensors = (var.owner.tensors[0]._replace(dtype=old.owner.tensors[0].dtype),)
         inputs.append(var)
         if axes := sorted(axis for owner, axis in unchecked if owner == index):
             parts = [

@@ -1,5 +1,5 @@
 """MegEngine's operators in terms of the engine's. Importing a family adds it to `table.KINDS`."""
 
-from . import arithmetic, indexing, layers, sequences, shapes, special, vision
+from . import arithmetic, indexing, layers, quantized, sequences, shapes, special, vision
 
-__all__ = ["arithmetic", "indexing", "layers", "sequences", "shapes", "special", "vision"]
+__all__ = ["arithmetic", "indexing", "layers", "quantized", "sequences", "shapes", "special", "vision"]

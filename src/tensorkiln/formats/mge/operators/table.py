@@ -32,8 +32,14 @@ class Kind:
 
 
 KINDS: dict[str, Kind] = {}
-# Rules that replace a kind's own wherever an input or the output is quantized. They check their own params.
+# Rules that replace a kind's own wherever an input or the output is quantized.
 QUANTIZED_RULES: dict[str, Rule] = {}
+# Where a file names no dtype, a quantized result has that of the first input, or is int32 sums of products.
+_KEEP_QUANTIZATION = frozenset(
+    {"Elemwise", "Split", "SetSubtensor", "Pooling", "AdaptivePooling", "Reduce"}
+    | {"Resize", "WarpPerspective", "WarpAffine", "Remap"}
+)
+_PRODUCTS = ("MatrixMul", "BatchedMatrixMul", "Convolution", "ConvBiasForward", "ConvolutionBackwardData")
 
 
 def operator(
@@ -70,8 +76,12 @@ def make(
     op = Operator(kind, inputs, params, stored, tuple(tensors), tuple(blobs))
     count = entry.outputs if isinstance(entry.outputs, int) else entry.outputs(op)
     op.outputs = tuple(Var(op, index) for index in range(count))
-    if entry.moves and inputs:
+    if (entry.moves or kind in _KEEP_QUANTIZATION) and inputs:
         op.passed_on = inputs[0].quantization
+    elif kind in _PRODUCTS and len(types := [var.quantization for var in inputs[:2]]) == 2:
+        left, right = (stored and stored.scale for stored in types)
+        if left and right:
+            op.passed_on = StoredType("QuantizedS32", float(np.float32(left) * np.float32(right)))
     return op
 
 
@@ -102,9 +112,9 @@ def unsupported(op: Operator) -> list[str]:
     if lacking := [f"dtype {stored.name}" for stored in types if stored.name not in CARRIERS]:
         return lacking
     if is_quantized(op):
-        if op.kind in QUANTIZED_RULES:
+        if op.kind == "ElemwiseMultiType":
             return []
-        if not entry.moves and op.kind != "GetVarShape":
+        if not entry.moves and op.kind not in (*QUANTIZED_RULES, "GetVarShape"):
             return [f"quantized {op.kind}"]
     return [
         f"{op.kind} with {field} {op[field]}"

@@ -73,6 +73,14 @@ class Draft:
     def reshape(self, x: Ref, shape: Shape) -> Ref:
         if isinstance(x, np.ndarray):
             return x.reshape(shape)
+        # Undoing the last step keeps a bias next to its DequantizeLinear, where runtimes look for it.
+        for last in self.operations[-1:]:
+            if (
+                last.outputs[0] is x
+                and last.kind == "Reshape"
+                and getattr(last.inputs[0], "shape", None) == shape
+            ):
+                return last.inputs[0]  # type: ignore[return-value]
         return self.add("Reshape", x, lengths(shape), **({"allowzero": 1} if 0 in shape else {}))
 
     def transpose(self, x: Ref, order: Sequence[int]) -> Ref:

@@ -78,7 +78,12 @@ def _pool(draft: Draft, node: Node, x: Ref, kind: str, window: Window, **attribu
     return draft.reshape(draft.add(kind, planes, **_placement(window), **attributes), node.spec.shape)
 
 
-@rule(MaxPool, when=lambda prim, specs, opset: _can_pool(prim.window, specs[0], 19))
+def _can_max_pool(prim: MaxPool, specs: Sequence[Spec], opset: int) -> bool:
+    takes_bytes = opset >= 12 and specs[0].dtype in (dtypes.int8, dtypes.uint8)
+    return _can_pool(prim.window, Spec(specs[0].shape, dtypes.float32) if takes_bytes else specs[0], 19)
+
+
+@rule(MaxPool, when=_can_max_pool)
 def _max_pool(draft: Draft, node: Node, x: Ref) -> Ref:
     prim: Any = node.op
     return _pool(draft, node, x, "MaxPool", prim.window)

@@ -11,7 +11,7 @@ from ....graph.ir import Constant, Graph, Node, Result
 from ...errors import UnsupportedModelError
 from ...model import Model
 from ...whole_calls import trace_for_export
-from . import arithmetic, layers, movement  # noqa: F401
+from . import arithmetic, layers, movement, quantized  # noqa: F401
 from .draft import Draft, Ref, Tensor, lengths
 from .table import rule_for
 
