@@ -1,7 +1,6 @@
 """Recurrent cells and layers."""
 
 import math
-import numbers
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, cast
@@ -117,7 +116,7 @@ class RNNBase(Module):
         proj_size: int = 0,
     ) -> None:
         super().__init__()
-        if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= float(dropout) <= 1:
+        if isinstance(dropout, bool | str) or not 0 <= dropout <= 1:
             raise ArgumentError(f"dropout must be a probability from 0 to 1, not {dropout!r}")
         if num_layers < 1 or not 0 <= proj_size < hidden_size:
             raise ArgumentError(

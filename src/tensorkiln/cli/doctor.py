@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
                 print(f"installed {stand_in.name} {stand_in.version} in {site}")
         return 0
     # Broken metadata of an unrelated package has no name.
-    installed = [found for found in importlib.metadata.distributions() if found.metadata.get("Name")]
+    installed = [found for found in importlib.metadata.distributions() if "Name" in found.metadata]
     for label, fact in _facts(installed).items():
         print(f"{label + ':':12}{fact}")
     problems = list(_problems(installed))

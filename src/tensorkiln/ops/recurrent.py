@@ -94,7 +94,9 @@ class Step(Composite[tuple[Value, ...]]):
         if self.cell == "gru":
             _, update, new, _ = _gru_gates(fed, sums)
             return sums, add(new, mul(update, sub(state[0], new)))
-        return sums, {"tanh": tanh, "relu": relu, "identity": lambda x: add(x, 0)}[self.cell](sums)
+        if self.cell == "identity":
+            return sums, add(sums, 0)
+        return sums, tanh(sums) if self.cell == "tanh" else relu(sums)
 
 
 @dataclass(frozen=True)
