@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # An interpreter that has the original MegEngine 1.13, for `make parity`.
 ORIGINAL ?= .originals/megengine/bin/python
+# The same for MXNet 1.9.1.
+MXNET ?= .originals/mxnet/bin/python
 # Passed on to the demo script or to pytest, as in: make demo ARGS="--data photos"
 ARGS ?=
 
@@ -16,8 +18,8 @@ demo: $(VENV)/has-examples
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest $(ARGS)
 
-parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL)) .originals/packages
-	PARITY_ORIGINAL="$(ORIGINAL)" PARITY_PACKAGES="$(CURDIR)/.originals/packages" \
+parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL) $(MXNET)) .originals/packages
+	PARITY_ORIGINAL="$(ORIGINAL)" PARITY_MXNET="$(MXNET)" PARITY_PACKAGES="$(CURDIR)/.originals/packages" \
 		$(BIN)/python -m pytest tests/parity tests/checkpoints tests/dumped $(ARGS)
 
 lint: $(VENV)/has-dev
@@ -34,8 +36,8 @@ $(VENV)/has-examples $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	@touch $@
 
-.originals/megengine/bin/python:
-	scripts/install_original.sh .originals/megengine
+.originals/%/bin/python:
+	scripts/install_original.sh .originals/$* $*
 
 # Programs written for MegEngine. Without --no-deps, pip could bring the original along.
 .originals/packages: | $(BIN)/pip

@@ -1,15 +1,21 @@
 #!/usr/bin/env bash
-# Installs the original MegEngine 1.13 into a new virtual environment, as a black box for `make parity`.
+# Installs the original MegEngine 1.13 or MXNet 1.9.1 into a new virtual environment, as a black box for `make parity`.
 # Only its bytecode is kept, so that no traceback or editor can show its source.
 set -euo pipefail
 
-target=${1:?usage: install_original.sh FOLDER}
+target=${1:?usage: install_original.sh FOLDER [megengine|mxnet]}
+name=${2:-megengine}
+case $name in
+    megengine) wanted=(megengine==1.13.0 'opencv-python<4.9') ;;
+    mxnet) wanted=(mxnet==1.9.1 scipy) ;;
+    *) echo "There is no original named $name" >&2; exit 1 ;;
+esac
 if [ -e "$target" ]; then
     echo "$target exists already; remove it to install again" >&2
     exit 1
 fi
 if [ "$(uname -sm)" != "Linux x86_64" ]; then
-    echo "This script installs MegEngine on x86-64 Linux only; use: make parity ORIGINAL=path/to/python" >&2
+    echo "This script installs $name on x86-64 Linux only; use: make parity ORIGINAL=PYTHON MXNET=PYTHON" >&2
     exit 1
 fi
 
@@ -22,7 +28,7 @@ for candidate in python3.10 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.10.*/bin/py
     fi
 done
 if [ -z "$python" ]; then
-    echo "MegEngine 1.13 needs Python 3.10; install it, or use: make parity ORIGINAL=path/to/python" >&2
+    echo "$name needs Python 3.10; install it, or use: make parity ORIGINAL=PYTHON MXNET=PYTHON" >&2
     exit 1
 fi
 
@@ -30,9 +36,10 @@ fi
 trap 'rm -rf "$target"' EXIT
 "$python" -m venv "$target"
 "$target/bin/pip" install --quiet --disable-pip-version-check --no-compile \
-    megengine==1.13.0 'numpy<1.24' 'opencv-python<4.9' 'setuptools<70'
-packages=("$target"/lib/python3.10/site-packages/megengine{,lite})
+    "${wanted[@]}" 'numpy<1.24' 'setuptools<70'
+packages=("$target"/lib/python3.10/site-packages/"$name")
+[ "$name" = mxnet ] || packages+=("${packages[0]}lite")
 "$target/bin/python" -W ignore -m compileall -qq -b "${packages[@]}"
 find "${packages[@]}" -type f \( -name '*.py' -o -name '*.h' -o -name '*.inl' \) -delete
-"$target/bin/python" -c 'import megengine; print("Installed MegEngine", megengine.__version__)'
+"$target/bin/python" -c "import $name; print('Installed $name', $name.__version__)"
 trap - EXIT

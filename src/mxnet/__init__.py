@@ -13,6 +13,7 @@ from . import (
     lr_scheduler,
     name,
     ndarray,
+    operator,
     optimizer,
     random,
     registry,

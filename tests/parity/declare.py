@@ -2,42 +2,14 @@
 
 import importlib
 import re
-import sys
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 import megengine as mge
 from parity.inputs import Input
-
-_families = {}
-
-
-@dataclass
-class Case:
-    name: str
-    run: Callable
-    tolerance: float | None
-    must_raise: bool
-    may_raise: bool
-
-
-def cases_of(family):
-    """The cases of `cases_<family>.py`, by name."""
-    module = importlib.import_module(f"parity.cases_{family}")
-    return _families.get(module.__name__, {})
-
-
-def case(function=None, *, name=None, tol=None, raises=False, may_raise=False):
-    """Declare a function without arguments as a case; as `@case` or `@case(tol=...)`."""
-
-    def declare(function):
-        _add(name or function.__name__, lambda seed, scope: function(), tol, raises, may_raise)
-        return function
-
-    return declare if function is None else declare(function)
+from parity.registry import add_case, call_text
+from parity.registry import case as case
 
 
 def check(function, /, *args, name=None, grad=True, tol=None, may_raise=False, **kwargs):
@@ -46,7 +18,7 @@ def check(function, /, *args, name=None, grad=True, tol=None, may_raise=False, *
     def run(seed, scope):
         return _differentiate(_resolve(function, scope), args, kwargs, seed, {}, grad)
 
-    _add(name or _call_text(function, args, kwargs), run, tol, False, may_raise)
+    add_case(name or call_text(function, args, kwargs), run, tol, False, may_raise)
 
 
 def raises(function, /, *args, name=None, **kwargs):
@@ -55,7 +27,7 @@ def raises(function, /, *args, name=None, **kwargs):
     def run(seed, scope):
         return _differentiate(_resolve(function, scope), args, kwargs, seed, {}, False)
 
-    _add(name or _call_text(function, args, kwargs), run, None, True, True)
+    add_case(name or call_text(function, args, kwargs), run, None, True, True)
 
 
 def check_module(build, /, *args, name=None, grad=True, tol=None, may_raise=False, train=True, **kwargs):
@@ -73,7 +45,7 @@ def check_module(build, /, *args, name=None, grad=True, tol=None, may_raise=Fals
         return {**results, "state": dict(state), "keys": " ".join(state)}
 
     mode = "" if train else " eval"
-    _add(name or _call_text(build, args, kwargs) + mode, run, tol, False, may_raise)
+    add_case(name or call_text(build, args, kwargs) + mode, run, tol, False, may_raise)
 
 
 def fill_weights(module, seed=0):
@@ -87,24 +59,6 @@ def fill_weights(module, seed=0):
     return module
 
 
-def _add(name, run, tol, must_raise, may_raise):
-    frame = sys._getframe()
-    while not frame.f_globals["__name__"].startswith("parity.cases_"):
-        frame = frame.f_back
-    scope = frame.f_globals
-    if tol is not None and not (isinstance(tol, tuple) and tol[1]):
-        raise TypeError(f"{name}: give tol as (tolerance, reason)")
-    cases = _families.setdefault(scope["__name__"], {})
-    unique, count = name, 1
-    while unique in cases:
-        count += 1
-        unique = f"{name} #{count}"
-    seed = zlib.crc32(unique.encode())
-    cases[unique] = Case(
-        unique, lambda: run(seed, scope), tol and tol[0], must_raise, may_raise or must_raise
-    )
-
-
 def _resolve(function, scope):
     if not isinstance(function, str):
         return function
@@ -113,23 +67,6 @@ def _resolve(function, scope):
         if re.search(rf"\b{short}\b", function):
             names[short] = importlib.import_module(module)
     return eval(function, {**names, **scope})
-
-
-def _call_text(function, args, kwargs):
-    words = [*map(_text, args), *(f"{key}={_text(value)}" for key, value in kwargs.items())]
-    head = _text(function).strip("'") if not isinstance(function, str) else function
-    return f"{f'({head})' if head.startswith('lambda') else head}({', '.join(words)})"
-
-
-def _text(value):
-    # The two sides must agree on names, and NumPy's reprs differ between versions.
-    if isinstance(value, np.ndarray | np.generic):
-        return f"np.{value.dtype.name}({value.tolist() if value.size <= 8 else value.shape})"
-    if type(value) in (list, tuple):
-        return ("[{}]" if type(value) is list else "({})").format(", ".join(map(_text, value)))
-    if callable(value):
-        return getattr(value, "__name__", type(value).__name__).rstrip("_")
-    return repr(value)
 
 
 def _is_float(tensor):

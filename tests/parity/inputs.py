@@ -2,8 +2,6 @@
 
 import numpy as np
 
-import megengine as mge
-
 
 class Input:
     def __init__(self, text, draw, dtype, grad):
@@ -17,6 +15,8 @@ class Input:
         return np.asarray(self.draw(np.random.RandomState(seed))).astype(dtype)
 
     def tensor(self, seed=0):
+        import megengine as mge  # The original MXNet's interpreter has none.
+
         tensor = mge.Tensor(self.numpy(seed))
         return tensor.astype("bfloat16") if self.dtype == "bfloat16" else tensor
 

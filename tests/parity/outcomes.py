@@ -18,6 +18,10 @@ def families():
     return sorted(path.stem.removeprefix("cases_") for path in HERE.glob("cases_*.py"))
 
 
+def is_mxnet(family):
+    return family.startswith("mx_")
+
+
 def recording_of(family, folder=HERE / "recorded"):
     return folder / f"{family}.npz"
 
@@ -28,7 +32,9 @@ def outcome_of(case):
         return {"values": leaves(case.run())}
     except Exception as error:
         kind = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
-        message = traceback.format_exception_only(error)[-1].strip().splitlines()[0]
+        lines = traceback.format_exception_only(error)[-1].strip().splitlines()
+        # MXNet's messages begin with a traceback of their own.
+        message = lines[-1] if lines[0].endswith("call last):") else lines[0]
         return {"error": kind.__name__, "message": message[:160]}
 
 
@@ -44,6 +50,10 @@ def leaves(value, path="result"):
         return {path: np.dtype(value).name}
     if value is None or isinstance(value, str | bool | int):
         return {path: value}
+    if hasattr(value, "asnumpy"):
+        if value.stype != "default":
+            return leaves({value.stype: value.asnumpy(), "indices": value.indices}, path)
+        value = value.asnumpy()
     array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
     if array.dtype == object:
         raise NotImplementedError(f"{path}: a case cannot return a {type(value).__name__}")

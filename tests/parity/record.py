@@ -21,6 +21,8 @@ def run_original(python, family):
     """The outcomes of a family under the interpreter `python`, which starts again after each crash."""
     found = {}
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    # Otherwise MXNet's errors arrive late, and in a later case.
+    environment["MXNET_ENGINE_TYPE"] = "NaiveEngine"
     while True:
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "log")
@@ -36,14 +38,16 @@ def run_original(python, family):
 
 
 def _work(family, log, skip):
-    import megengine
-    from parity.declare import cases_of
+    from parity.registry import cases_of
 
+    cases = list(cases_of(family).values())
     if "tensorkiln" in sys.modules:
         sys.exit("this interpreter has Tensorkiln, not the original")
-    # By default, errors arrive late and CPU results vary from run to run.
-    megengine.config.async_level = 0
-    cases = list(cases_of(family).values())
+    if not outcomes.is_mxnet(family):
+        import megengine
+
+        # By default, errors arrive late and CPU results vary from run to run.
+        megengine.config.async_level = 0
     with open(log, "w", buffering=1) as file:
         for case in cases[skip:]:
             # This entry stands unless the case lives to replace it.
@@ -61,15 +65,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help=f"default: {' '.join(outcomes.families())}")
     parser.add_argument("--original", metavar="PYTHON", help="an interpreter that has MegEngine 1.13")
+    parser.add_argument("--mxnet", metavar="PYTHON", help="one that has MXNet 1.9.1, for the mx_ families")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     parser.add_argument("--skip", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         _work(options.families[0], options.worker, options.skip)
-    if not options.original:
-        parser.error("--original is required")
     for family in options.families or outcomes.families():
-        found, path = run_original(options.original, family), outcomes.recording_of(family)
+        option = "mxnet" if outcomes.is_mxnet(family) else "original"
+        if not (python := getattr(options, option)):
+            parser.error(f"--{option} is required for the family {family}")
+        found, path = run_original(python, family), outcomes.recording_of(family)
         outcomes.write(path, found)
         print(f"{family}: {len(found)} cases, {path.stat().st_size / 1000:.0f} kB")
         for name, outcome in found.items():

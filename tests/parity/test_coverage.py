@@ -7,7 +7,7 @@ import re
 import pytest
 
 from parity import outcomes
-from parity.declare import cases_of
+from parity.registry import cases_of
 
 PACKAGES = [
     "functional",
@@ -29,6 +29,8 @@ def names_in_cases():
     """Attributes that the cases' code and names mention, and strings that the code looks up."""
     names = set()
     for family in outcomes.families():
+        if outcomes.is_mxnet(family):
+            continue
         text = "\n".join([(outcomes.HERE / f"cases_{family}.py").read_text(), *cases_of(family)])
         names.update(re.findall(r'(?:^|[."])(\w+)', text, re.MULTILINE))
     return names

@@ -274,13 +274,7 @@ class NDArray(ArrayBase, OperatorMethods):
         if kwargs:
             raise TypeError(f"reshape takes the keywords shape and reverse, not {', '.join(kwargs)}")
         lengths = tuple(map(operator.index, codes if np.iterable(codes) else (codes,)))
-        try:
-            return indexing.reshaped(self, resolve_shape(self.shape, lengths, reverse))
-        except ShapeError:
-            # As in the original, a smaller shape is a view of the first elements.
-            if not lengths or min(lengths) < 1 or math.prod(lengths) > self.size or modes.recording:
-                raise
-            return indexing.view(self, 0, lengths)
+        return indexing.reshaped(self, resolve_shape(self.shape, lengths, reverse))
 
     def _rearranged(self, inplace: bool, name: str, **attributes: Any) -> Any:
         made = self._apply(name, **attributes)

@@ -148,7 +148,7 @@ def _embed(op: Operator, inputs: Sequence[Any], attributes: Attributes, out: Any
 def _dot(op: Operator, inputs: Sequence[Any], attributes: Attributes, out: Any) -> Any:
     (lhs, rhs), flip, wanted = inputs, attributes["transpose_a"], attributes["forward_stype"]
     if lhs.stype == "default" and rhs.stype == "csr":
-        stype = wanted or ("default" if flip or attributes["transpose_b"] else "csr")
+        stype = wanted or ("default" if flip else "csr")
         if lhs.ndim != 2:
             return NotImplemented
         found = _dot(
@@ -226,6 +226,8 @@ def _on_entries(op: Operator, attributes: Attributes, x: SparseArray) -> SparseA
 
 def _added(op: Operator, attributes: Attributes, *parts: Any) -> SparseArray | None:
     if len({(getattr(part, "stype", None), part.shape) for part in parts}) > 1:
+        return None
+    if op.name == "add_n" and parts[0].stype == "csr":
         return None
     if op.name.endswith("sub"):
         parts = parts[0], sparse.with_values(parts[1], neg(parts[1].values))

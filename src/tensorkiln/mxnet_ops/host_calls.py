@@ -35,6 +35,10 @@ class HostCall(Primitive[tuple[Value, ...]]):
     def infer(self, *args: Spec) -> tuple[Spec, ...]:
         return self.specs
 
+    def evaluate(self, args: Sequence[Any]) -> tuple[Value, ...]:
+        # A plan would gain nothing, and the cache of plans would keep the settings alive.
+        return self.reference(*args)
+
     def reference(self, *args: Array) -> tuple[Array, ...]:
         with no_transforms():
             found = self.function(*args, *self.settings)

@@ -1,4 +1,4 @@
-"""Dense layers, activations, dropout, convolution and pooling."""
+"""Dense layers, activations, dropout and convolution."""
 
 import functools
 import math
@@ -10,22 +10,19 @@ from ..core.dtypes import DType
 from ..core.errors import ArgumentError, ShapeError
 from ..core.shapes import check_axes, check_axis, replace_axis
 from ..core.values import Shape, Value, scalar
-from ..ops import pooling
-from ..ops.arithmetic import constant_power
 from ..ops.convolution import convolve, convolve_transposed, symmetric_window
 from ..ops.dropout import dropout
 from ..ops.random import Uniform
-from ..prims import activations, slicing
+from ..prims import activations
 from ..prims import elementwise as e
 from ..prims.bilinear import WithBias
-from ..prims.broadcast import Sum, full
+from ..prims.broadcast import full
 from ..prims.gather import positions
 from ..prims.matmul import MatMul
 from ..prims.pointwise import cast, fused
-from ..prims.reduce import Mean
 from ..prims.shape import move_axis, permute, reshape
 from ..prims.softmax import LogSoftmax, Softmax
-from ..prims.window import Fold, SumPool, Unfold, Window
+from ..prims.window import Fold, Unfold, Window
 from .arithmetic import softsign
 from .rearranging import flatten as as_rows
 from .table import Attributes, Run, define, from_data, operator
@@ -251,11 +248,11 @@ def channel_bias(bias: Value | None, rank: int) -> Value | None:
     return None if bias is None else reshape(bias, (1, bias.size) + (1,) * rank)
 
 
-def _to_front(x: Value, layout: str | None) -> Value:
+def to_front(x: Value, layout: str | None) -> Value:
     return move_axis(x, x.ndim - 1, 1) if _channels_last(layout) else x
 
 
-def _to_layout(x: Value, layout: str | None) -> Value:
+def to_layout(x: Value, layout: str | None) -> Value:
     return move_axis(x, 1, x.ndim - 1) if _channels_last(layout) else x
 
 
@@ -279,8 +276,8 @@ def _convolution(
     expect_shapes(
         _filter_shapes(data.shape, kernel, num_filter, num_group, layout), data, weight=weight, bias=bias
     )
-    operands = _to_front(data, layout), _to_front(weight, layout), channel_bias(bias, len(kernel))
-    return _to_layout(convolve(*operands, window_of(kernel, stride, dilate, pad), num_group), layout)
+    operands = to_front(data, layout), to_front(weight, layout), channel_bias(bias, len(kernel))
+    return to_layout(convolve(*operands, window_of(kernel, stride, dilate, pad), num_group), layout)
 
 
 for _names in "Convolution _npx_convolution", "Convolution_v1":
@@ -309,7 +306,7 @@ def deconvolution(
 ) -> Value:
     expected = _filter_shapes(data.shape, kernel, num_filter, num_group, layout, True)
     expect_shapes(expected, data, weight=weight, bias=bias)
-    data, window = _to_front(data, layout), window_of(kernel, stride, dilate, pad)
+    data, window = to_front(data, layout), window_of(kernel, stride, dilate, pad)
     if any(len(given) not in (0, len(kernel)) for given in (adj, target_shape)):
         raise ArgumentError(f"adj {adj} and target_shape {target_shape} do not fit kernel {kernel}")
     if any(target_shape):
@@ -321,72 +318,8 @@ def deconvolution(
             Window(kernel, window.stride, window.dilation, tuple((n - n // 2, n // 2) for n in excess)),
             (),
         )
-    operands = data, _to_front(weight, layout), channel_bias(bias, len(kernel))
-    return _to_layout(convolve_transposed(*operands, window, num_group, adj or (0,) * len(kernel)), layout)
-
-
-@functools.lru_cache(maxsize=1024)
-def _pooling_window(spatial: Shape, given: Window, convention: str) -> Window:
-    """`given`, with padding at the far ends for the windows that the convention adds."""
-    given.output("Pooling", given.size if convention == "same" and len(spatial) == given.rank else spatial)
-    padding = []
-    for length, size, stride, (width, _) in zip(
-        spatial, given.size, given.stride, given.padding, strict=True
-    ):
-        room = length + 2 * width
-        extra = -(room - size) % stride if convention == "full" else 0
-        if convention == "same":
-            extra = max((-(-room // stride) - 1) * stride + size - room, 0)
-        padding.append((width, width + extra))
-    return Window(given.size, given.stride, given.dilation, tuple(padding))
-
-
-def _average(x: Value, given: Window, window: Window, count_padding: bool) -> Value:
-    if count_padding and window != given:  # The padding that was asked for counts, but no overhang.
-        x = slicing.pad(x, given.padding)
-        overhang = tuple((0, after - before) for before, after in window.padding)
-        window, count_padding = Window(window.size, window.stride, window.dilation, overhang), False
-    return pooling.average_pool(x, window, count_padding)
-
-
-def _pooling(
-    data: Value,
-    *,
-    kernel: Shape = (),
-    pool_type: Literal["avg", "lp", "max", "sum"] = "max",
-    global_pool: bool = False,
-    cudnn_off: bool = False,
-    pooling_convention: Literal["full", "same", "valid"] = "valid",
-    stride: Shape = (),
-    pad: Shape = (),
-    p_value: int | None = None,
-    count_include_pad: bool | None = None,
-    layout: Layout | None = None,
-) -> Value:
-    if data.ndim < 3:
-        raise ShapeError(f"the input needs a batch, a channel and a spatial axis, but has shape {data.shape}")
-    x = _to_front(data, layout)
-    if global_pool:
-        if pool_type in ("avg", "sum"):
-            return _to_layout((Mean if pool_type == "avg" else Sum)(tuple(range(2, x.ndim)))(x), layout)
-        kernel, stride, pad, pooling_convention = x.shape[2:], (), (), "valid"
-    given = window_of(kernel, stride, (), pad)
-    window = _pooling_window(x.shape[2:], given, pooling_convention)
-    if pool_type == "max":
-        found = pooling.max_pool(x, window)
-    elif pool_type == "avg":
-        found = _average(x, given, window, count_include_pad is not False)
-    elif pool_type == "sum":
-        found = SumPool(window)(x)
-    elif not p_value:
-        raise ArgumentError("lp pooling needs a p_value")
-    else:
-        found = constant_power(SumPool(window)(constant_power(x, p_value)), 1 / p_value)
-    return _to_layout(found, layout)
-
-
-define("Pooling _npx_pooling", _pooling)
-define("Pooling_v1", _pooling)
+    operands = data, to_front(weight, layout), channel_bias(bias, len(kernel))
+    return to_layout(convolve_transposed(*operands, window, num_group, adj or (0,) * len(kernel)), layout)
 
 
 @operator("im2col")

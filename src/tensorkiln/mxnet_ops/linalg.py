@@ -273,11 +273,8 @@ def makediag(A: Value, *, offset: int = 0) -> Value:
 
 
 def _triangle_places(size: int, offset: int, lower: bool) -> tuple[Array, ...]:
-    return (
-        np.tril_indices(size, offset)
-        if offset < 0 or (lower and not offset)
-        else np.triu_indices(size, offset)
-    )
+    """A lower triangle is listed row by row, and an upper one column by column."""
+    return np.tril_indices(size, -abs(offset))[:: 1 if offset < 0 or (lower and not offset) else -1]
 
 
 @operator("_linalg_extracttrian linalg_extracttrian")

@@ -175,7 +175,9 @@ def svm_output(
 def _constant_gradient(g: Value, out: Value, scale: float, threshold: float, normalization: str) -> Value:
     if normalization == "valid":
         return broadcast_to(e.div(scale, _count(e.less(threshold, out), widen(out))), out.shape)
-    return full(out.shape, scale / out.shape[0] if normalization == "batch" else scale, out.dtype)
+    return full(
+        out.shape, scale / math.prod(out.shape[:-1]) if normalization == "batch" else scale, out.dtype
+    )
 
 
 @operator("MakeLoss")

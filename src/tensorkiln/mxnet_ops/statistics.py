@@ -16,7 +16,7 @@ from ..prims.broadcast import Sum, full
 from ..prims.gather import gather
 from ..prims.pointwise import cast
 from ..prims.reduce import Max, Min
-from ..prims.shape import stop_gradient
+from ..prims.shape import reshape, stop_gradient
 from ..transforms.tape import vjp
 from .arithmetic import truth
 from .attributes import Floats
@@ -53,7 +53,7 @@ def allclose(a: Value, b: Value, *, rtol: float = 1e-5, atol: float = 1e-8, equa
     )
     if equal_nan:
         close = e.bitwise_or(close, e.bitwise_and(e.not_equal(a, a), e.not_equal(b, b)))
-    return _over_all(Min, cast(close, dtypes.int32))
+    return reshape(_over_all(Min, cast(close, dtypes.uint8)), ())
 
 
 @operator("_contrib_getnnz")

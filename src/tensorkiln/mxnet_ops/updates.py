@@ -72,9 +72,11 @@ def _nesterov(
     rescale_grad: Operand = 1.0,
     clip_gradient: Operand = -1.0,
 ) -> Values:
-    descent = mul(lr, add(_clipped(mul(rescale_grad, grad), clip_gradient), mul(wd, weight)))
-    mom = sub(mul(momentum, mom), descent)
-    return add(weight, sub(mul(momentum, mom), descent)), mom
+    grad, kept = _clipped(mul(rescale_grad, grad), clip_gradient), mul(momentum, mom)
+    descent = mul(lr, add(grad, mul(wd, weight)))
+    weight = add(weight, sub(mul(momentum, sub(kept, descent)), descent))
+    # As in the original, the decay in the stored momentum is that of the new weight.
+    return weight, sub(kept, mul(lr, add(grad, mul(wd, weight))))
 
 
 @step("signsgd_update")
