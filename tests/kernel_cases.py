@@ -6,6 +6,7 @@ from tensorkiln.core import dtypes
 from tensorkiln.core.values import Spec
 from tensorkiln.ops.random import Uniform
 from tensorkiln.prims import activations, elementwise
+from tensorkiln.prims.attention import Attention
 from tensorkiln.prims.bilinear import WithBias
 from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
@@ -154,8 +155,17 @@ def norms(rng):
     yield CrossEntropyGrad(axis, 0.1), (laid_out(rng, labels.shape), x, labels)
 
 
+def attention(rng):
+    batch = pick(rng, (), (3,), (2, 3))
+    rows, keys, features, width = (pick(rng, 1, 5, 16, 33, 70) for _ in range(4))
+    shapes = [(*batch, rows, features), (*batch, keys, features), (*batch[1:], keys, width)]
+    biases = [_partly(rng, (*batch, rows, keys)) for _ in range(rng.integers(3))]
+    yield Attention(0.2), (*[laid_out(rng, shape) for shape in shapes], *biases)
+
+
 FAMILIES = {
-    family.__name__: family for family in (products, convolutions, depthwise, winograd, pooling, loops, norms)
+    family.__name__: family
+    for family in (products, convolutions, depthwise, winograd, pooling, loops, norms, attention)
 }
 
 

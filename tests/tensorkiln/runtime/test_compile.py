@@ -1,4 +1,3 @@
-import os
 import threading
 
 import numpy as np
@@ -28,7 +27,7 @@ def assert_all_close(found, expected):
         np.testing.assert_allclose(one, other, atol=1e-4 * max(np.abs(other).max(), 1), strict=True)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PROGRAM_SEEDS", 24))))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_programs_give_the_reference_results(seed):
     function, args = random_program(seed)
     with plans.use_backend(ReferenceBackend()):

@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from kernel_cases import FAMILIES, assert_close, cases, describe
 
@@ -8,9 +6,10 @@ from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import plans
 from tensorkiln.native import llvm
 from tensorkiln.native.target import TARGETS
+from tensorkiln.runtime.compile import CompiledFunction
 
 HOST = llvm.host_target()
-SEEDS = int(os.environ.get("KERNEL_SEEDS", 12))
+SEEDS = 12
 
 
 def check(family, seeds, backend):
@@ -35,3 +34,15 @@ def test_kernels_match_the_reference(family, threads):
 def test_widths_and_tiles_of_other_targets_match_the_reference(family, target):
     legalised = target.on(HOST.triple, HOST.cpu, HOST.features)
     check(family, range(SEEDS // 3), CpuBackend(lambda: 2, legalised))
+
+
+@pytest.mark.parametrize("target", [HOST, TARGETS[0]], ids=["host", "wide"])
+@pytest.mark.parametrize("family", ["products", "convolutions", "depthwise", "winograd"])
+def test_weights_that_are_packed_once_match_the_reference(family, target):
+    with plans.use_backend(ReferenceBackend()):
+        examples = cases(family, range(SEEDS // 2))
+        expected = [prim(*args) for prim, args in examples]
+    with plans.use_backend(CpuBackend(lambda: 2, target.on(HOST.triple, HOST.cpu, HOST.features))):
+        for (prim, args), wanted in zip(examples, expected, strict=True):
+            (found,) = CompiledFunction(lambda x, prim=prim, rest=args[1:]: [prim(x, *rest)])(args[0])
+            assert_close(found, wanted, describe(prim, args))
