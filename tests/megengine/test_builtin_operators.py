@@ -1,5 +1,8 @@
 """Built-in operators where the original gives no usable answer, and the aliases from version 0.x."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -85,3 +88,10 @@ def test_aliases_from_the_first_versions(call, expected):
     x = Tensor(X)
     assert_array_equal(call(x).numpy(), expected, strict=True)
     assert_array_equal(x.numpy(), X)
+
+
+def test_private_paths_need_no_import_of_their_own():
+    paths = "core.ops.builtin.Reduce core._imperative_rt.ops.Padding core.tensor.utils.subgraph utils.dlpack"
+    code = "; ".join(["import megengine as mge", *[f"mge.{path}" for path in paths.split()]])
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not hasattr(mge.core.tensor, "no_such_module")

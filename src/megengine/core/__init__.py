@@ -1,14 +1,8 @@
 """Private parts of MegEngine that programs reach into."""
 
-import importlib
-from types import ModuleType
-
 from ._imperative_rt.core2 import get_option, set_option
+from .submodules import on_first_use
 
 __all__ = ["get_option", "set_option"]
 
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("_config", "autodiff", "ops"):
-        return importlib.import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__)
