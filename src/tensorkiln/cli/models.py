@@ -39,16 +39,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def open_model(arguments: argparse.Namespace) -> Model:
     path, weights, kept = arguments.model, arguments.weights, arguments.keep
     if path.suffix.lower() == ".json":
-        return _keeping(_open_symbol(path, weights), kept)
+        from ..mxnet_graph import model as symbols
+
+        return _keeping(symbols.load_model(path, weights), kept)
     if weights is not None or path.suffix.lower() in (".prototxt", ".caffemodel"):
         from ..formats import caffe
 
         return caffe.load_model(path, weights, kept)
     return _keeping(load_model(path), kept)
-
-
-def _open_symbol(path: Path, weights: Path | None) -> Model:
-    raise ArgumentError(f"{path}: symbols cannot be opened by this command")
 
 
 def _keeping(model: Model, names: list[str] | None) -> Model:

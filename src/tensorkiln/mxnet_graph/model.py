@@ -87,9 +87,9 @@ def find_pair(path: StrPath) -> tuple[Path, Path | None]:
     return given, given.with_name(max(found, key=lambda match: int(match[1] or -1))[0]) if found else None
 
 
-def load_model(path: StrPath) -> Model:
-    """Open `<prefix>-symbol.json` with `<prefix>-<epoch>.params`, given the path of either."""
-    symbol, params = find_pair(path)
+def load_model(path: StrPath, weights: StrPath | None = None) -> Model:
+    """Open `<prefix>-symbol.json` with `<prefix>-<epoch>.params`, given the path of either, or of both."""
+    symbol, params = find_pair(path) if weights is None else (Path(path), Path(weights))
     graph = from_json(symbol.read_bytes(), os.fspath(symbol))
     return as_model(graph, {} if params is None else _read_weights(params))
 

@@ -46,10 +46,11 @@ def test_a_chain_of_conversions(command):
     command("convert a.onnx b.mge")
     assert command("convert b.mge c-symbol.json").split() == ["c-symbol.json", "c-0000.params"]
     command("convert b.mge d.onnx --dynamic 0")
-    for name in "a.onnx", "b.mge", "d.onnx":
+    command("convert c-symbol.json e.onnx --shape data=2,4,6,7 --dynamic 0")
+    for name in "a.onnx", "b.mge", "c-symbol.json --weights c-0000.params", "c-0000.params", "d.onnx":
         command(f"run {name} -i data=x.npy -o y.npy")
         assert_right(np.load("y.npy"))
-    for name in "a.onnx", "d.onnx":
+    for name in "a.onnx", "d.onnx", "e.onnx":
         assert_right(onnxruntime.InferenceSession(name).run(None, {"data": numbers(SHAPE)[:1]})[0])
 
 

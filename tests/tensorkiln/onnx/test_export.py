@@ -10,11 +10,13 @@ from exported_networks import Classifier, Encoder, Segmenter, example, outputs_o
 import megengine.functional as F  # noqa: E402
 import megengine.module as M  # noqa: E402
 from megengine import Tensor, jit  # noqa: E402
+from megengine.tensor import wrap  # noqa: E402
 from tensorkiln.formats import caffe  # noqa: E402
 from tensorkiln.formats.errors import UnsupportedModelError  # noqa: E402
 from tensorkiln.formats.model import with_dynamic_axes  # noqa: E402
 from tensorkiln.formats.onnx import files, save_model  # noqa: E402
 from tensorkiln.onnx import export, load  # noqa: E402
+from tensorkiln.prims.boxes import Suppress  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -202,3 +204,13 @@ def test_pooling_that_rounds_up_takes_any_size(tmp_path, path):
             onnxruntime.InferenceSession(path).run(None, {"data": x}), model.function(x), strict=True
         ):
             np.testing.assert_allclose(got, wanted, atol=1e-6)
+
+
+def test_suppression_of_boxes(path):
+    def stays(boxes):
+        return wrap(Suppress(0.3, 9)(boxes.value))
+
+    corners = numbers((2, 30, 2), 0)
+    boxes = np.concatenate([corners, corners + numbers((2, 30, 3), 0.1)[..., :2]], -1)
+    export(stays, boxes, path)
+    check(path, stays, boxes)

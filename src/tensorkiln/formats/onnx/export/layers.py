@@ -10,6 +10,7 @@ from ....core import dtypes
 from ....core.values import Shape, Spec
 from ....graph.ir import Node
 from ....prims.bilinear import WithBias
+from ....prims.boxes import Suppress
 from ....prims.conv import Conv, ConvTranspose
 from ....prims.matmul import MatMul
 from ....prims.norm import Normalize, Standardize
@@ -145,6 +146,22 @@ def _normalize(draft: Draft, node: Node, x: Ref, weight: Ref, bias: Ref) -> tupl
         deviation = draft.add("Sqrt", draft.add("Add", variance, np.array(prim.eps, affine.dtype)))
         out = draft.add("Add", draft.add("Mul", draft.add("Div", centred, deviation), weight), bias)
     return draft.cast(out, affine.dtype, spec.dtype), mean, variance
+
+
+@rule(Suppress, when=lambda prim, specs, opset: 0 <= prim.threshold <= 1)
+def _suppress(draft: Draft, node: Node, boxes: Ref) -> Ref:
+    prim: Any = node.op
+    count = node.spec.shape[-1]
+    grid = math.prod(node.spec.shape[:-1]), 1, count
+    boxes = draft.reshape(draft.cast(boxes, node.args[0].spec.dtype, dtypes.float32), (-1, count, 4))
+    ranks = draft.cast(draft.add("Neg", draft.count_to(count)), dtypes.int64, dtypes.float32)
+    limits = lengths([min(prim.limit, count)]), np.array([prim.threshold], dtypes.float32)
+    kept = draft.add("NonMaxSuppression", boxes, draft.add("Expand", ranks, lengths(grid)), *limits)
+    ones = draft.add("Expand", np.array(True), draft.add("Gather", draft.add("Shape", kept), lengths([0])))
+    return draft.reshape(
+        draft.add("ScatterND", draft.add("Expand", np.array(False), lengths(grid)), kept, ones),
+        node.spec.shape,
+    )
 
 
 def _rounds_up_plainly(window: Window, x: Spec, opset: int) -> bool:
