@@ -22,7 +22,7 @@ def paired_order(lanes: int) -> list[int]:
     return [block + half + lane for half in (0, 4) for block in range(0, 2 * lanes, 8) for lane in range(4)]
 
 
-def _tap(k: Kernel, source: Type, pixel: Val, tap: Val | int) -> Ptr:
+def tap_start(k: Kernel, source: Type, pixel: Val, tap: Val | int) -> Ptr:
     table = k.pointer("windows", I64)
     offset = (table + table[pixel * 2 + 1])[tap]
     return (
@@ -43,7 +43,7 @@ def _tap_groups(
     with k.loop(0, k.size("taps"), size) as first_tap:
         yield (
             first_tap // size,
-            [_tap(k, source, pixel, (first_tap + i).min(k.size("taps") - 1)) for i in range(size)],
+            [tap_start(k, source, pixel, (first_tap + i).min(k.size("taps") - 1)) for i in range(size)],
         )
 
 
@@ -57,7 +57,7 @@ def depthwise(
     # With few channels, the spare lanes repeat the last one.
     halves = [[min(c, width - 1) for c in order[half : half + lanes]] for half in (0, lanes)]
     with k.loop(first, first + count) as pixel:
-        known = [_tap(k, source, pixel, tap) for tap in range(taps or 0)]
+        known = [tap_start(k, source, pixel, tap) for tap in range(taps or 0)]
         with k.loop(0, k.size("panels")) as number:
             channel = (number * width).min(channels - width)
             panel = (k.pointer("weights", I8) + number * k.size("panel_bytes")).cast(I32)
@@ -78,7 +78,7 @@ def byte_max_pool(k: Kernel, source: Type, taps: int | None, width: int) -> None
     ((first, count),) = shares(k, "pixels")
     channels = k.size("channels")
     with k.loop(first, first + count) as pixel:
-        known = [_tap(k, source, pixel, tap) for tap in range(taps or 0)]
+        known = [tap_start(k, source, pixel, tap) for tap in range(taps or 0)]
         with k.loop(0, channels, width) as position:
             channel = position.min(channels - width)
             peak = k.variable(k.constant(-128 if source == I8 else 0, source.times(width)))

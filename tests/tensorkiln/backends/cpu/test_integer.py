@@ -1,5 +1,6 @@
 """The integer kernels against sums in int64."""
 
+import re
 import subprocess
 import sys
 
@@ -12,16 +13,20 @@ from tensorkiln.backends.cpu.integer import convolution, instructions
 from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import plans
 from tensorkiln.core.encoding import Encoding
+from tensorkiln.core.values import spec_of
 from tensorkiln.kernels.integer.dots import Dot
 from tensorkiln.native import llvm
-from tensorkiln.native.target import TARGETS
+from tensorkiln.native.target import AVX2, TARGETS
 from tensorkiln.native.types import I8, I16, U8
 from tensorkiln.ops.quantized import QuantizedProduct
 from tensorkiln.prims.conv import Conv
 from tensorkiln.prims.quantized import IntegerConv
 from tensorkiln.prims.window import MaxPool, Window
+from tensorkiln.runtime.compile import Executable
+from tensorkiln.transforms.tracing import trace
 
 HOST = llvm.host_target()
+WITHOUT_VNNI = AVX2.on(HOST.triple, HOST.cpu, re.sub(r"\+(avxvnni|avx512vnni)\b", r"-\1", HOST.features))
 
 
 def random_bytes(rng, shape, dtype):
@@ -119,6 +124,39 @@ def test_max_pooling(seed):
         expected = MaxPool(conv.window)(x)
     with plans.use_backend(CpuBackend(lambda: 2)):
         np.testing.assert_array_equal(MaxPool(conv.window)(x), expected, strict=True)
+
+
+def compiled(prim, x, w):
+    """The result with `w` as a constant, and the side of the Winograd tiles that were used."""
+    executable = Executable(trace(lambda images: [prim(images, w)], [spec_of(x)]))
+    with plans.use_backend(backend := CpuBackend(lambda: 2, WITHOUT_VNNI)):
+        last = backend.lower_whole(executable.optimized(), [x])[0].steps[-1].recipe
+        return executable(x)[0], last.parameters[0] if last.name == "integer_winograd" else None
+
+
+@pytest.mark.parametrize(
+    ("image", "outputs", "padding", "dtype", "zero", "side"),
+    [
+        ((2, 33, 13, 18), 40, ((1, 1), (1, 1)), np.uint8, 0, 4),
+        ((1, 16, 30, 23), 16, ((0, 2), (3, 0)), np.int8, 127, 4),
+        ((9, 48, 4, 4), 32, ((0, 0), (0, 0)), np.uint8, 200, 2),
+    ],
+)
+def test_winograd_is_exact(image, outputs, padding, dtype, zero, side):
+    rng, prim = np.random.default_rng(0), IntegerConv(Window((3, 3), (1, 1), (1, 1), padding), 1, zero)
+    x, w = random_bytes(rng, image, dtype), random_bytes(rng, (outputs + 1, image[1], 3, 3), np.int8)[:0:-1]
+    found, used = compiled(prim, x, w)
+    np.testing.assert_array_equal(found, exact(prim, x, w))
+    assert used == side
+
+
+@pytest.mark.parametrize(("channels", "side"), [(114, 4), (115, 2)])
+def test_winograd_gives_way_before_its_sums_could_overflow(channels, side):
+    prim = IntegerConv(Window((3, 3), (1, 1), (1, 1), ((0, 0), (0, 0))), 1)
+    found, used = compiled(
+        prim, np.full((1, channels, 18, 18), 255, np.uint8), np.full((32, channels, 3, 3), -128, np.int8)
+    )
+    assert (set(found.ravel()), used) == ({-128 * 255 * 9 * channels}, side)
 
 
 _COMPILE = """

@@ -6,6 +6,7 @@ from ..loops import fill
 from ..program import Program
 from ..rules import lowers, result_spec
 from ..tail import Tail
+from . import winograd
 from .instructions import best_dot
 from .product import multiply
 from .windows import convolve_depthwise
@@ -21,4 +22,7 @@ def _integer_conv(
         return out
     if prim.groups > 1 and w.shape[:2] == (prim.groups, 1):
         return convolve_depthwise(program, best_dot(program.machine, 2), prim, x, w, tail)
-    return multiply(program, best_dot(program.machine), prim, x, w, tail)
+    dot = best_dot(program.machine)
+    if plan := winograd.plan_for(program, dot, prim, x, w):
+        return winograd.convolve(program, plan, prim, x, w, tail)
+    return multiply(program, dot, prim, x, w, tail)

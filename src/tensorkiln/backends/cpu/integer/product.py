@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,10 +21,14 @@ from .operands import Packing, Results, packed_weights, panel_columns, window_ta
 
 # Gathered rows of this size stay in the nearest cache, beside a panel of weights.
 _NEAR_BYTES = 12 << 10
-_LINE_WORDS = 16
+LINE_WORDS = 16
+# For one vector of sums to take in one word of each row.
+STEP_CYCLES = 0.65
 
 
-def tile_shape(target: Target, dot: Dot, weight: Type, rows: int, columns: int) -> TileShape:
+def tile_shape(
+    target: Target, dot: Dot, weight: Type, rows: int, columns: int, widths: Sequence[int] = ()
+) -> TileShape:
     """The one that wastes least on ragged edges. Small tiles load more for each product."""
 
     def cost(shape: TileShape) -> float:
@@ -33,7 +38,7 @@ def tile_shape(target: Target, dot: Dot, weight: Type, rows: int, columns: int) 
     registers = target.tile_rows * target.tile_vectors + target.tile_vectors
     shapes = [
         TileShape(dot, weight, height, vectors)
-        for vectors in range(1, target.tile_vectors + 2)
+        for vectors in widths or range(1, target.tile_vectors + 2)
         for height in range(1, target.tile_rows + 1)
         if (height + 1) * vectors <= registers
     ]
@@ -71,8 +76,8 @@ def multiply(
         Packing(weight, dot.unit, round_up(depth, dot.unit * UNROLL) // dot.unit, span),
     )
     places = np.add.outer(np.arange(groups) * columns, panel_columns(columns, width, range(span)))
-    panels, pitch = places.shape[1], round_up(packing.steps, _LINE_WORDS) | _LINE_WORDS
-    cycles = groups * rows * panels * shape.vectors * (packing.steps * 0.55 + 3)
+    panels, pitch = places.shape[1], round_up(packing.steps, LINE_WORDS) | LINE_WORDS
+    cycles = groups * rows * panels * shape.vectors * (packing.steps * STEP_CYCLES + 3)
     jobs = ceil_div(program.job_count(cycles), groups)
     if panels * packing.panel_bytes <= program.cache_bytes // 2:
         band, row_jobs = _NEAR_BYTES // (4 * pitch), min(jobs, ceil_div(rows, 2 * shape.rows))
