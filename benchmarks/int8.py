@@ -157,9 +157,8 @@ def report(name, runs, rounds):
     print(name)
     for who, seconds in times.items():
         error = np.linalg.norm(outputs[who] - exact) / np.linalg.norm(exact)
-        print(
-            f"  {who:<18}{seconds * 1e3:8.2f} ms  {seconds / times['int8']:5.2f}x our int8 time  error {error:.1%}"
-        )
+        ratio = seconds / times["int8"]
+        print(f"  {who:<18}{seconds * 1e3:8.2f} ms  {ratio:5.2f}x our int8 time  error {error:.1%}")
 
 
 def main():

@@ -6,12 +6,13 @@ from ...graph.ir import Constant, Graph, Node
 from ...prims.broadcast import Reduction
 from ...prims.conv import Conv, ConvTranspose
 from ...prims.pointwise import Pointwise
+from ...prims.quantized import IntegerConv
 from ...prims.shape import Arrange, Permute
 from ...prims.slicing import Concat, Slice, Update
 from ...prims.window import MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
 from .buffer import Block, Buffer, channels_last, dense_strides, leading_order
 
-_IMAGES = Conv, ConvTranspose, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
+_IMAGES = Conv, ConvTranspose, IntegerConv, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
 
 
 def expected_layouts(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffer]) -> dict[Node, Buffer]:
