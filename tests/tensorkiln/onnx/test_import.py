@@ -188,6 +188,13 @@ def test_malformed_graphs(body, message):
         from_proto(parsed(f"g (float[2] x) => (y) {{ {body} }}"))
 
 
+def test_loading_computes_no_huge_constants():
+    doubling = " ".join(f"c{i + 1} = Concat<axis=0>(c{i}, c{i})" for i in range(50))
+    body = f"{doubling} z = ConstantOfShape(shape) y = ReduceSum(z)"
+    proto = parsed(f"g () => (c50, y) {{ {body} }}", c0=np.int8([1]), shape=[1 << 25, 1 << 25])
+    assert from_proto(proto).outputs == ("c50", "y")
+
+
 def test_wrong_inputs():
     session = Session(from_proto(block()))
     with pytest.raises(ShapeError, match=r"float32\[batch, tokens, 4\]"):

@@ -20,7 +20,7 @@ from ...prims.quantized import Dequantize
 
 # Outside a trace, operands up to this many elements are not worth a kernel.
 _SMALL = 64
-# The host leaves a result to the engine if it is larger than both this and its operands.
+# The host leaves a result to the engine if it is larger than both this and each operand.
 _MAX_GROWTH = 1 << 20
 
 
@@ -130,6 +130,8 @@ def _apply(step: Step, operands: Sequence[Any], values: Mapping[str, Any]) -> tu
 
 def run_on_host(step: Step, operands: Sequence[Array | None]) -> tuple[Any, ...] | None:
     """The results as arrays, or None if they are better left to the engine."""
+    if any(type(x) is np.ndarray and x.size > max(_MAX_GROWTH, _stored_size(x)) for x in operands):
+        return None
     try:
         with no_transforms(), _Host().active(), np.errstate(all="ignore"):
             return _apply(step, operands, {})
@@ -157,7 +159,7 @@ class _Host(Interpreter):
         result = prim.infer(*map(spec_of, args))
         if not prim.is_view:
             size = sum(spec.size for spec in result) if prim.multiple_results else result.size
-            if size > max(_MAX_GROWTH, sum(map(_stored_size, args))):
+            if size > max([_MAX_GROWTH, *map(_stored_size, args)]):
                 raise _TooLargeError
         return prim.reference(*args)
 
