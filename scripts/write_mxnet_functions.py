@@ -8,6 +8,7 @@ PACKAGE = Path(__file__).parent.parent / "src" / "mxnet"
 NDARRAY = "from .dispatch import ArrayFunction\nfrom .ndarray import NDArray", "NDArray"
 NUMPY = "from ..ndarray.dispatch import ArrayFunction\nfrom ..numpy import ndarray", "ndarray"
 SYMBOL = "from .core import SymbolFunction\nfrom .symbol import Symbol", "Symbol"
+NUMPY_SYMBOL = "from .core import SymbolFunction\nfrom .numpy import _Symbol", "_Symbol"
 # By file: the namespace of the table, and the imports and the class of the results.
 MODULES = {
     "ndarray/op.py": ("op", NDARRAY),
@@ -16,6 +17,10 @@ MODULES = {
     "ndarray/image.py": ("image", NDARRAY),
     "ndarray/gen_contrib.py": ("contrib", NDARRAY),
     "ndarray/gen_sparse.py": ("sparse", NDARRAY),
+    "numpy_extension/op.py": ("npx", NUMPY),
+    "numpy_extension/image.py": ("npx__image", NUMPY),
+    "symbol/gen_npx.py": ("npx", NUMPY_SYMBOL),
+    "symbol/gen_npx_image.py": ("npx__image", NUMPY_SYMBOL),
     "symbol/op.py": ("op", SYMBOL),
     "symbol/_internal.py": ("_internal", SYMBOL),
     "symbol/linalg.py": ("linalg", SYMBOL),

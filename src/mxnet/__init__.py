@@ -13,6 +13,8 @@ from . import (
     lr_scheduler,
     name,
     ndarray,
+    numpy,
+    numpy_extension,
     operator,
     optimizer,
     random,
@@ -23,6 +25,8 @@ from . import (
 from . import initializer as init
 from . import kvstore as kv
 from . import ndarray as nd
+from . import numpy as np
+from . import numpy_extension as npx
 from . import random as rnd
 from . import symbol as sym
 from .attribute import AttrScope

@@ -11,6 +11,8 @@ from . import (  # noqa: F401
     linalg,
     losses,
     normalization,
+    numpy_arithmetic,
+    numpy_arrays,
     pooling,
     products,
     rearranging,

@@ -125,7 +125,7 @@ _DENSE_ONLY: dict[str, Unary] = {
     "reciprocal": through_floats(lambda x: e.div(scalar(1, x.dtype), x)),
     "softsign": through_floats(softsign),
     "logical_not": _indicator("logical_not", lambda x: e.equal(x, 0), 1),
-    "_copy identity": unchanged,
+    "_copy identity _np_copy": unchanged,
     "_copyto _npi_copyto": unchanged,
     "BlockGrad stop_gradient _sparse_stop_gradient _npx_stop_gradient": stop_gradient,
     "_contrib_round_ste": Fused("round_ste", e.round_half_away, (unchanged,)),
@@ -181,10 +181,10 @@ def _define_binary(name: str, function: Binary) -> None:
     def with_scalar(data: Value, *, scalar: float = 1.0, is_int: bool = True) -> Value:
         if name == "power" and data.dtype in FLOATS:
             return arithmetic.constant_power(data, scalar)
-        return function(*_with_number(data, scalar, is_int))
+        return function(*with_number(data, scalar, is_int))
 
     def scalar_first(data: Value, *, scalar: float = 1.0, is_int: bool = True) -> Value:
-        return function(*_with_number(data, scalar, is_int)[::-1])
+        return function(*with_number(data, scalar, is_int)[::-1])
 
     sign = _SIGNS.get(name, name)
     spellings, old = dict.fromkeys((name, sign)), sign.title()
@@ -199,7 +199,7 @@ def _define_binary(name: str, function: Binary) -> None:
         define(f"_r{sign}_scalar _R{old}Scalar", scalar_first)
 
 
-def _with_number(data: Value, number: float, is_int: bool) -> tuple[Value, Value]:
+def with_number(data: Value, number: float, is_int: bool) -> tuple[Value, Value]:
     if data.dtype not in FLOATS and (not is_int or data.dtype == dtypes.bool_):
         data = cast(data, dtypes.int64 if is_int else dtypes.float64)
     return data, scalar(number, data.dtype)
@@ -221,7 +221,7 @@ def identity_like(lhs: Value, rhs: Value) -> Value:
     return lhs
 
 
-@operator("clip _sparse_clip")
+@operator("clip _sparse_clip _npi_clip")
 def clip(data: Value, *, a_min: float, a_max: float) -> Value:
     if data.dtype not in FLOATS:
         low, high = dtypes.lowest(data.dtype), dtypes.highest(data.dtype)
@@ -229,7 +229,7 @@ def clip(data: Value, *, a_min: float, a_max: float) -> Value:
     return arithmetic.clip(data, scalar(a_min, data.dtype), scalar(a_max, data.dtype))
 
 
-@operator("Cast cast _npx_cast")
+@operator("Cast cast _npx_cast _npi_cast")
 def cast_to(data: Value, *, dtype: DType) -> Value:
     return cast(data, dtype)
 

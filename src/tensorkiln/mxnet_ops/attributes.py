@@ -63,7 +63,8 @@ def _sequence(entry: Parser, given: Any) -> tuple[Any, ...]:
         given = given.translate(_NO_BRACKETS).split()
     elif not np.iterable(given):
         given = (given,)
-    return tuple(map(entry, given))
+    # Pairs, such as the widths of padding, are read in order.
+    return tuple(x for part in given for x in (map(entry, part) if type(part) is tuple else (entry(part),)))
 
 
 def _choice(options: tuple[str, ...], given: Any) -> str:

@@ -38,14 +38,14 @@ def _check(data: Value) -> None:
         )
 
 
-@operator("_image_to_tensor")
+@operator("_image_to_tensor _npx__image_to_tensor")
 def to_tensor(data: Value) -> Value:
     """Channels first, as float32 from 0 to 1."""
     _check(data)
     return move_axis(e.div(cast(data, dtypes.float32), 255), data.ndim - 1, data.ndim - 3)
 
 
-@operator("_image_normalize")
+@operator("_image_normalize _npx__image_normalize")
 def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Value:
     """For images that have their channels first."""
     _check(data)
@@ -58,7 +58,7 @@ def normalize(data: Value, *, mean: Floats = (0.0,), std: Floats = (1.0,)) -> Va
     return cast(e.div(e.sub(wide, centre), spread), data.dtype)
 
 
-@operator("_image_crop")
+@operator("_image_crop _npx__image_crop")
 def crop(data: Value, *, x: int, y: int, width: int, height: int) -> Value:
     _check(data)
     if not (0 <= x < x + width <= data.shape[-2] and 0 <= y < y + height <= data.shape[-3]):
@@ -73,7 +73,7 @@ def _resized(data: Array, size: Shape, method: int) -> Sequence[list[Array]]:
     return ([cv2.resize(x if exact else x.astype(np.float32), size, interpolation=method) for x in images],)
 
 
-@operator("_image_resize")
+@operator("_image_resize _npx__image_resize")
 def resize(data: Value, *, size: Shape = (), keep_ratio: bool = False, interp: int = _LINEAR) -> Value:
     """`size` is (width, height), or one length: of both sides, or with `keep_ratio` of the shorter."""
     _check(data)
@@ -101,8 +101,8 @@ def _define_flip(name: str, axis: int) -> None:
     def flip_by_chance(data: Value, *, p: float = 0.5, run: Run) -> Value:
         return e.where(e.less(distributions.uniform(run.stream, ()), p), flip(data), data)
 
-    define(f"_image_flip_{name}", flip)
-    define(f"_image_random_flip_{name}", flip_by_chance)
+    define(f"_image_flip_{name} _npx__image_flip_{name}", flip)
+    define(f"_image_random_flip_{name} _npx__image_random_flip_{name}", flip_by_chance)
 
 
 _define_flip("left_right", -2)
@@ -162,7 +162,7 @@ def _define_random(name: str) -> None:
         bounds = scalar(min_factor, dtypes.float32), scalar(max_factor, dtypes.float32)
         return _adjusted(data, _CHANGES[name], sampling.uniform(run.stream, (), *bounds))
 
-    define(f"_image_random_{name}", adjust)
+    define(f"_image_random_{name} _npx__image_random_{name}", adjust)
 
 
 for _name in _CHANGES:
@@ -178,7 +178,7 @@ def _jittered(data: Value, key0: Array, key1: Array, *reaches: float) -> Sequenc
     return (data,)
 
 
-@operator("_image_random_color_jitter")
+@operator("_image_random_color_jitter _npx__image_random_color_jitter")
 def color_jitter(
     data: Value, *, brightness: float, contrast: float, saturation: float, hue: float, run: Run
 ) -> Value:
@@ -191,11 +191,11 @@ def _lighting(x: Value, alpha: Value) -> Value:
     return x if x.shape[-1] == 1 else e.add(x, take(Sum((1,))(e.mul(_LIGHTING, alpha)), (..., 0)))
 
 
-@operator("_image_adjust_lighting")
+@operator("_image_adjust_lighting _npx__image_adjust_lighting")
 def adjust_lighting(data: Value, *, alpha: Floats) -> Value:
     return _adjusted(data, _lighting, np.array(alpha, np.float32))
 
 
-@operator("_image_random_lighting")
+@operator("_image_random_lighting _npx__image_random_lighting")
 def random_lighting(data: Value, *, alpha_std: float = 0.05, run: Run) -> Value:
     return _adjusted(data, _lighting, e.mul(distributions.normal(run.stream, (3,)), alpha_std))

@@ -116,13 +116,13 @@ def ranking(data: Value, axis: int, count: int, ascending: bool) -> Value:
     return move_axis(TopK(count, False)(move_axis(keys, axis, data.ndim - 1)), data.ndim - 1, axis)
 
 
-@operator("argsort")
+@operator("argsort _npi_argsort")
 def argsort(data: Value, *, axis: int | None = -1, is_ascend: bool = True, dtype: DType = float32) -> Value:
     data, axis = _lined_up(data, axis)
     return cast(ArgSort(axis, not is_ascend)(data), dtype)
 
 
-@operator("sort")
+@operator("sort _npi_sort")
 def sort(data: Value, *, axis: int | None = -1, is_ascend: bool = True) -> Value:
     data, axis = _lined_up(data, axis)
     return gather(data, *along_axis(ArgSort(axis, not is_ascend)(data), axis))

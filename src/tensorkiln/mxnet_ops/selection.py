@@ -35,7 +35,7 @@ def bounded(indices: Value, length: int, mode: str = "clip") -> Value:
     return e.mod(whole, length) if mode == "wrap" else whole
 
 
-@operator("take")
+@operator("take _npi_take")
 def take(
     a: Value, indices: Value, *, axis: int = 0, mode: Literal["clip", "raise", "wrap"] = "clip"
 ) -> Value:
@@ -117,7 +117,7 @@ def _rows(indices: Value) -> list[Value]:
     return [indexing.take(whole, (axis,)) for axis in range(indices.shape[0])]
 
 
-@operator("gather_nd _npx_gather_nd")
+@operator("gather_nd _npx_gather_nd _npi_gather_nd")
 def gather_nd(data: Value, indices: Value) -> Value:
     return at_least_1d(gather(data, *_rows(indices)))
 

@@ -29,7 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 REQUIRED = inspect.Parameter.empty
 # Operators whose names begin with one of these are found in the module of that name, without the prefix.
-NAMESPACES = ("contrib", "linalg", "random", "image", "sparse", "npx", "npi", "np")
+NAMESPACES = ("contrib", "linalg", "random", "image", "sparse", "npx__image", "npx", "npi", "np")
 
 
 class Run(NamedTuple):

@@ -1,0 +1,23 @@
+"""Arrays and functions in the manner of NumPy, also known as `mx.np`."""
+
+# ruff: noqa: F401, F403
+from typing import Any
+
+import numpy as _numpy
+from numpy import bool_, dtype, e, float16, float32, float64, inf, int8, int32, int64, nan, newaxis, pi, uint8
+
+from . import _borrowed, linalg, random
+from ._creation import *
+from ._elementwise import *
+from ._reductions import *
+from ._shapes import *
+from .multiarray import array, may_share_memory, ndarray, shares_memory
+
+bool = bool_
+NINF, PZERO, NZERO = -inf, 0.0, -0.0
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _borrowed.NAMES:
+        raise AttributeError(f"module 'mxnet.numpy' has no attribute {name!r}")
+    return _borrowed.borrowed(getattr(_numpy, name))

@@ -1,0 +1,52 @@
+"""Linear algebra."""
+
+from typing import Any
+
+import numpy as np
+
+from ._borrowed import borrowed
+from ._calls import apply, listed, operand
+
+cond, eig, eigh, eigvals = map(borrowed, (np.linalg.cond, np.linalg.eig, np.linalg.eigh, np.linalg.eigvals))
+eigvalsh, lstsq, pinv, qr = map(borrowed, (np.linalg.eigvalsh, np.linalg.lstsq, np.linalg.pinv, np.linalg.qr))
+matrix_power, matrix_rank, multi_dot = map(
+    borrowed, (np.linalg.matrix_power, np.linalg.matrix_rank, np.linalg.multi_dot)
+)
+tensorinv, tensorsolve = map(borrowed, (np.linalg.tensorinv, np.linalg.tensorsolve))
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """Vector norms and the Frobenius norm have gradients. NumPy computes the other matrix norms."""
+    of_matrices = getattr(x, "ndim", 1) == 2 if axis is None else np.size(axis) == 2
+    if ord in (None, "fro") or not of_matrices:
+        return apply("_npi_norm", x, ord=2 if ord in (None, "fro") else ord, axis=axis, keepdims=keepdims)
+    return borrowed(np.linalg.norm)(x, ord, axis, keepdims)
+
+
+def cholesky(a: Any) -> Any:
+    return apply("_npi_cholesky", a)
+
+
+def inv(a: Any) -> Any:
+    return apply("_linalg_inverse", a)
+
+
+def _per_matrix(found: Any, a: Any) -> Any:
+    return found.reshape(()) if getattr(operand(a), "ndim", 0) == 2 else found
+
+
+def det(a: Any) -> Any:
+    return _per_matrix(apply("_linalg_det", a), a)
+
+
+def slogdet(a: Any) -> list[Any]:
+    return [_per_matrix(part, a) for part in listed(apply("_linalg_slogdet", a))]
+
+
+def solve(a: Any, b: Any) -> Any:
+    return apply("_npi_solve", a, b)
+
+
+def svd(a: Any) -> tuple[Any, ...]:
+    """The reduced decomposition `(u, s, vt)`."""
+    return tuple(apply("_npi_svd", a))
