@@ -50,7 +50,8 @@ OLD_LAYERS = [
     ("conv", "CONVOLUTION", "data", "blobs_lr: 1 convolution_param { num_output: 2 kernel_size: 3 }",
      [(2, 4, 3, 3), (1, 1, 1, 2)]),
     ("tanh", "TANH", "conv", "", []),
-    ("dense", "INNER_PRODUCT", "tanh", "inner_product_param { num_output: 3 }", [(1, 1, 3, 40), (1, 1, 1, 3)]),
+    ("dense", "INNER_PRODUCT", "tanh", "inner_product_param { num_output: 3 }",
+     [(1, 1, 3, 40), (1, 1, 1, 3)]),
 ]  # fmt: skip
 
 
