@@ -60,7 +60,7 @@ class LiteExtraConfig:
 
 
 class LiteIO:
-    """An input or output. `layout` is an input's first; of an output with `LITE_IO_SHAPE`, only the shape is set."""
+    """An input or output. An input starts with `layout`. With `LITE_IO_SHAPE`, an output gets only a shape."""
 
     def __init__(
         self,

@@ -49,9 +49,7 @@ def decrypted(name: str, data: bytes) -> bytes:
 
 def _registered(name: str) -> tuple[Decryption, bytes]:
     if name not in _decryptions:
-        raise ArgumentError(
-            f"no decryption is named {name!r}; none is built in, so call LiteGlobal.register_decryption_and_key"
-        )
+        raise ArgumentError(f"no decryption is named {name!r}; call LiteGlobal.register_decryption_and_key")
     return _decryptions[name]
 
 
@@ -89,7 +87,7 @@ class LiteGlobal:
     @staticmethod
     def set_loader_lib_path(path: str) -> NoReturn:
         raise ArgumentError(
-            "set_loader_lib_path: loaders in C are not supported; see megengine.module.external.register_loader"
+            "set_loader_lib_path: C loaders are not supported; see megengine.module.external.register_loader"
         )
 
     @staticmethod

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import numpy as np
 
 from tensorkiln.core.errors import ArgumentError, TensorkilnError
-from tensorkiln.core.values import Array, Spec, Value, concrete
+from tensorkiln.core.values import Array, Spec, Value, concrete, spec_of
 from tensorkiln.formats.atomic import atomic_write
 from tensorkiln.formats.mge import as_model, read_program
 from tensorkiln.formats.mge.program import Program
@@ -244,7 +244,7 @@ class LiteNetwork:
 
         def report(record: list[Seen]) -> None:
             lines = [
-                f"{place} {op.kind} {array.dtype}{list(array.shape)} {np.array2string(array.ravel(), threshold=10)}\n"
+                f"{place} {op.kind} {spec_of(array)} {np.array2string(array.ravel(), threshold=10)}\n"
                 for place, (op, _, outputs) in enumerate(record)
                 for array in outputs
             ]
@@ -265,7 +265,7 @@ class LiteNetwork:
         self._reports["arrays"] = report
 
     def get_static_memory_alloc_info(self, log_dir: str = "logs/test") -> None:
-        """Write `memory.json` there: the bytes of the weights, and of each operator's results before fusion."""
+        """Write `memory.json` there: the bytes of the weights, and of each operator's unfused results."""
         program = self._model("get_static_memory_alloc_info")[0]
         _, record = watched(program, [tensor._array for tensor in self._fed])
         weights = sum(t.data.nbytes for op in program.operators() for t in op.tensors if t.data is not None)

@@ -215,7 +215,7 @@ class LiteTensor:
         return given[:size].view(layout._dtype).reshape(layout._shape)
 
     def set_data_by_copy(self, data: Any, data_length: int = 0, layout: LiteLayout | None = None) -> None:
-        """Copy an array, whose shape and dtype the tensor takes; or a list or bytes, which fill its layout."""
+        """Copy an array, whose shape and dtype the tensor takes; or a list or bytes to fill its layout."""
         if isinstance(data, np.ndarray):
             self._fill(data)
         elif isinstance(data, list | tuple):

@@ -249,4 +249,35 @@ if hasattr(M, "LSTM"):
     case("rnn_cell", lambda x, net=layer(M.RNNCell(6, 3)): net(x), ROWS)
     case("lstm_cell", lambda x, net=layer(M.LSTMCell(6, 3)): net(x), ROWS)
 if hasattr(M, "MultiHeadAttention"):
+    case(
+        "masked_attention",
+        lambda x, net=layer(M.MultiHeadAttention(6, 3)): net(x, x, x, attn_mask=weight(4, 4))[0],
+        ("n", 4, 6),
+    )
     case("attention", lambda x, net=layer(M.MultiHeadAttention(6, 2)): net(x, x, x)[0], TOKENS)
+
+
+def channel_shuffle(x):
+    n, c, h, w = x.shape[0], x.shape[1], x.shape[2], x.shape[3]
+    x = x.reshape(n * c // 2, 2, h * w).transpose(1, 0, 2).reshape(2, -1, c // 2, h, w)
+    return x[0] - x[1]
+
+
+def grid(x):
+    rows, columns = (F.arange(0, x.shape[axis], 1) for axis in (2, 3))
+    return x + rows.reshape(-1, 1) * 2 + F.broadcast_to(columns, (x.shape[2], x.shape[3])).astype("int32")
+
+
+def detections(x):
+    scores, boxes = x[:, 0], F.concat([x[:, 1:3], x[:, 1:3] + 1.5], 1)
+    _, chosen = F.cond_take(scores > -0.8, scores)
+    best, order = F.sort(scores[chosen], descending=True)
+    keep = F.vision.nms(boxes[chosen][order], best, 0.4, 10)
+    return F.concat([boxes[chosen][order][keep], F.expand_dims(best[keep], 1)], 1)[:3]
+
+
+case("channel_shuffle", channel_shuffle, IMAGE)
+case("grid", grid, IMAGE)
+case("detections", detections, ("h", 3))
+case("scaled_by_length", lambda x: x / x.shape[1] ** 0.5, TOKENS)
+case("large_constant", lambda x: x[:, :1, None] + F.ones((40, 30)).astype("int32"), ROWS)

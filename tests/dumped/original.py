@@ -14,6 +14,7 @@ import tempfile
 import traceback
 
 import numpy as np
+
 from megenginelite import LiteLayout, LiteNetwork
 
 

@@ -95,7 +95,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # These build on `megengine.quantization`, which builds on this package.
-    if name in ("qat", "quantized"):
+    # `external` is slow to import; the others build on `megengine.quantization`, which needs this package.
+    if name in ("external", "qat", "quantized"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -162,13 +162,14 @@ class RNNBase(Module):
         return [found[start : start + self.num_directions] for start in range(0, count, self.num_directions)]
 
     def _between_layers(self, x: Value) -> Value:
-        if self.training and self.dropout == 1:
+        if self.dropout == 1:
             return (wrap(x) * 0).value
-        return dropout(wrap(x), self.dropout).value if self.training else x
+        return dropout(wrap(x), self.dropout).value
 
     def _run(self, cell: recurrent.Cell, inp: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, ...]:
         x, *first = _operands(self._flatten_weights, inp, *state)
-        output, last = recurrent.layers(cell, x, tuple(first), self._weights(), self._between_layers)
+        between = self._between_layers if self.training else None
+        output, last = recurrent.layers(cell, x, tuple(first), self._weights(), between)
         return wrap(output), *map(wrap, last)
 
     @abstractmethod

@@ -34,6 +34,7 @@ from ..prims.elementwise import (
 from ..prims.pointwise import cast
 from .random import Stream, Uniform
 
+from .whole import exported_whole
 # Below this rate, Poisson values come from the running sum of probabilities; from it on, by rejection.
 _LARGE_RATE = 10
 
@@ -84,16 +85,19 @@ def _log_gamma_draw(stream: Stream, alpha: Value, shape: Shape) -> Value:
     return add(_by_rejection(propose), div(log(uniform(stream, shape)), alpha))
 
 
+@exported_whole
 def gamma(stream: Stream, alpha: Value, shape: Shape) -> Value:
     """Values of scale 1 and a finite, positive shape parameter `alpha`."""
     return exp(_log_gamma_draw(stream, alpha, shape))
 
 
+@exported_whole
 def beta(stream: Stream, a: Value, b: Value, shape: Shape) -> Value:
     """X / (X + Y) for gamma values X and Y of the finite, positive shapes `a` and `b`."""
     return sigmoid(sub(_log_gamma_draw(stream, a, shape), _log_gamma_draw(stream, b, shape)))
 
 
+@exported_whole
 def poisson(stream: Stream, rate: Value, shape: Shape) -> Value:
     """Counts, as float32, with a finite, non-negative mean `rate`."""
     small, rate = less(rate, _LARGE_RATE), cast(rate, dtypes.float64)

@@ -12,6 +12,7 @@ from ..prims.broadcast import broadcast_to, full
 from ..prims.shape import Permute, Reshape, permute, reshape
 from ..prims.slicing import Concat, Slice, Split, UpdateSlice
 
+from .whole import exported_whole
 
 @functools.lru_cache(maxsize=4096)
 def reshaper(shape: Shape, target: Shape) -> Reshape:
@@ -130,6 +131,7 @@ def _diagonal_positions(rows: int, columns: int, offset: int) -> range:
     return range(start, start + count * (columns + 1), columns + 1) if count > 0 else range(0)
 
 
+@exported_whole
 def diagonal(x: Value, offset: int) -> Value:
     """The elements of a matrix that lie `offset` places above its main diagonal."""
     rows, columns = x.shape

@@ -26,7 +26,8 @@ FLAGS = {
 }
 # These choose memory layouts for other devices, which changes no result. The file stays in NCHW.
 LAYOUTS = tuple(
-    f"enable_{layout}" for layout in "nchw4 hwcd4 nchw88 nchw44 nchw44_dot nchw32 chwn4 nchw64".split()
+    f"enable_{layout}"
+    for layout in ["nchw4", "hwcd4", "nchw88", "nchw44", "nchw44_dot", "nchw32", "chwn4", "nchw64"]
 )
 
 
@@ -96,7 +97,7 @@ class DumpOptions:
         return made
 
     def write(
-        self, program: Program, file: Any, names: Sequence[str], modified: bool = False
+        self, program: Program, file: Any, names: Sequence[str], earlier: Metadata | None = None
     ) -> CompGraphDumpResult:
         if self.optimize_for_inference:
             program = optimized(program, self.flags)
@@ -104,9 +105,11 @@ class DumpOptions:
             program = save.tidied(program)
         program = save.with_output_names(program, names)
         flags = self.flags if self.optimize_for_inference else None
-        program.metadata = (
-            Metadata(modified, pickle.dumps(self.user_info, 3), flags) if self.enable_metadata else None
+        kept_info = earlier.user_info if earlier and self.user_info is None else b""
+        metadata = Metadata(
+            bool(earlier and earlier.graph_modified), kept_info or pickle.dumps(self.user_info, 3), flags
         )
+        program.metadata = metadata if self.enable_metadata else None
         old = self.dump_format == "FBS" or (self.dump_format is None and self.model_version == 1)
         kept = Kept(self.keep_var_name > 1, self.keep_opr_name, self.keep_param_name, self.keep_opr_priority)
         writer = Writer(program, FBS if old else FBS_V2, kept)
@@ -149,8 +152,27 @@ class DumpOptions:
 
 
 _FORWARD = frozenset(
-    "Convolution Convolution3D Pooling AdaptivePooling ROIPooling ROIAlign GroupLocal BatchNorm LayerNorm "
-    "GroupNorm WarpPerspective WarpAffine Remap Resize Argsort Softmax LRN Images2Neibs Padding".split()
+    [
+        "Convolution",
+        "Convolution3D",
+        "Pooling",
+        "AdaptivePooling",
+        "ROIPooling",
+        "ROIAlign",
+        "GroupLocal",
+        "BatchNorm",
+        "LayerNorm",
+        "GroupNorm",
+        "WarpPerspective",
+        "WarpAffine",
+        "Remap",
+        "Resize",
+        "Argsort",
+        "Softmax",
+        "LRN",
+        "Images2Neibs",
+        "Padding",
+    ]
 )
 
 

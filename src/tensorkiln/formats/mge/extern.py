@@ -13,6 +13,7 @@ import numpy as np
 
 from ...core import dtypes
 from ...core.errors import ArgumentError, ShapeError
+from ...core.primitive import Derivatives, Kept
 from ...core.values import Array, Spec, Value
 from ...prims.effects import Effect
 from ..errors import FileFormatError
@@ -60,6 +61,15 @@ class ExternCall(Effect[tuple[Value, ...]]):
         if found != wanted:
             raise ShapeError(f"the subgraph of loader {self.loader!r} must give shapes {wanted}, not {found}")
         return tuple(np.array(array, spec.dtype) for array, spec in zip(arrays, self.results, strict=True))
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept()
+
+    def vjp(self, grad: Derivatives, args: Sequence[Value], out: Any, needed: Sequence[bool]) -> Derivatives:
+        return [None] * len(args)
+
+    def jvp(self, tangents: Derivatives, args: Sequence[Value], out: tuple[Value, ...]) -> Derivatives:
+        return [None] * len(out)
 
     def blobs(self) -> tuple[bytes, bytes]:
         """How a file stores this call: a header in JSON, and the data."""

@@ -11,12 +11,15 @@ from ...core.interpreter import no_transforms
 from ...core.values import Array, concrete
 from .operators.layers import ACTIVATIONS
 from .operators.table import is_quantized, make, make_constant
-from .program import CONSTANT, Operator, Program, StoredType, Var
+from .program import CONSTANT, Operator, Program, StoredType, Var, with_inputs
 from .run import ShapesOnly, apply
 from .schema import EXTERN
 
 _SMALL = 64
-_HAVE_EFFECTS = frozenset({"UniformRNG", "GaussianRNG", "Dropout", "AssertEqual", "Alloc", EXTERN})
+_RANDOM = [
+    f"{name}RNG" for name in ("Uniform", "Gaussian", "Gamma", "Beta", "Poisson", "Permutation", "Shuffle")
+]
+_HAVE_EFFECTS = frozenset({*_RANDOM, "Dropout", "AssertEqual", "Alloc", EXTERN})
 _CONVOLUTIONS = ("Convolution", "ConvBiasForward")
 
 
@@ -147,3 +150,17 @@ def halve_weights(program: Program) -> Program:
         return outputs
 
     return program.rewritten(halve)
+
+
+def as_the_original_builds(program: Program) -> Program:
+    """MegEngine simplifies these as it adds them to a graph, and its loader then refuses the file."""
+
+    def simplify(old: Operator, op: Operator) -> Sequence[Var] | None:
+        if (op.kind == "Concat" and len(op.inputs) == 1) or (op.kind == "PowC" and op["exp"] == 1):
+            return op.inputs
+        if op.kind == "TypeCvt" and (source := op.inputs[0].owner).kind == "Broadcast":
+            (converted,) = simplify(op, moved := with_inputs(op, source.inputs[:1])) or moved.outputs
+            return _named_like(op, make("Broadcast", converted, source.inputs[1]))
+        return None
+
+    return program.rewritten(simplify)

@@ -11,6 +11,7 @@ from ...core.errors import ArgumentError, ShapeError, TensorkilnError, Transform
 from ...core.interpreter import Abstract, Interpreter, no_transforms
 from ...core.primitive import Composite, Primitive
 from ...core.values import Spec, Tracer, Value, spec_of
+from ...prims.effects import Effect
 from ...prims.quantized import Dequantize
 from ..errors import FileFormatError
 from ..model import Model, ModelInput
@@ -28,7 +29,7 @@ def _memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 1 << 40
 
 
-class _TooLargeError(Exception):
+class _NotOnHostError(Exception):
     """Leaves an operator to the caller's back end or transform."""
 
 
@@ -40,11 +41,10 @@ class _OnHost(Interpreter):
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         specs = prim.infer(*map(spec_of, args))
-        # The compiler must see which weights are integers.
-        if isinstance(prim, Dequantize):
-            raise _TooLargeError
-        if any(spec.size > _SMALL for spec in (specs if prim.multiple_results else [specs])):
-            raise _TooLargeError
+        small = all(spec.size <= _SMALL for spec in (specs if prim.multiple_results else [specs]))
+        # Effects belong in every run, and the compiler must see which weights are integers.
+        if not small or isinstance(prim, Effect | Dequantize):
+            raise _NotOnHostError
         if isinstance(prim, Composite):
             with self.resumed():
                 return prim.decompose(*args)
@@ -61,7 +61,7 @@ def apply(op: Operator, args: Sequence[Value]) -> Sequence[Value | None]:
             try:
                 with _OnHost().active():
                     result = rule(op, *args)
-            except _TooLargeError:
+            except _NotOnHostError:
                 pass
         if result is None:
             result = rule(op, *args)

@@ -24,6 +24,7 @@ def tidied(program: Program) -> Program:
 
 def with_output_names(program: Program, names: Sequence[str]) -> Program:
     """A file names values, so each output must be one of its own."""
+    program = optimize.as_the_original_builds(program)
     everything = [var.name for var in program.inputs] + list(names)
     if len(names) != len(program.outputs):
         raise ArgumentError(f"there are {len(program.outputs)} outputs, but {len(names)} names for them")

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ....core import dtypes
+from ....core.dtypes import DType
 from ....core.values import Array
 from ..operators.table import make, make_constant
 from ..program import StoredType, Var
@@ -37,6 +38,10 @@ _INTEGER_MODES = {
     "MIN": np.minimum,
     "MAX": np.maximum,
 }
+
+
+def converted(var: Var, old: DType, new: DType) -> Var:
+    return var if old == new else make("TypeCvt", var, stored=StoredType.of(new)).outputs[0]
 
 
 def length_of(var: Var, axis: int, samples: Sequence[int]) -> Term:
@@ -118,7 +123,7 @@ def whole_number(wanted: Array, lengths: Sequence[Term]) -> Term | None:
     for term in itertools.chain(lengths, _products(lengths)):
         if (term.samples == wanted).all():
             return term
-    causes = _with_same_causes(wanted, lengths)[:_MAX_COMBINED]
+    causes = _with_same_causes(wanted, [*lengths, *_products(lengths)])[:_MAX_COMBINED]
     rounded = (candidate for term in causes for candidate in _rounded(term, wanted))
     for term in itertools.chain(lengths, _products(lengths), _sums(lengths), rounded):
         if found := _linear(term, wanted):
@@ -128,7 +133,6 @@ def whole_number(wanted: Array, lengths: Sequence[Term]) -> Term | None:
 
 def real_number(wanted: Array, lengths: Sequence[Term]) -> Var | None:
     """A formula in `lengths` with the dtype of `wanted`: a whole number, or a multiple of a power of one."""
-    stored = StoredType.of(wanted.dtype)
     if not np.isfinite(wanted).all():
         return None
     if (
@@ -136,8 +140,7 @@ def real_number(wanted: Array, lengths: Sequence[Term]) -> Var | None:
         and abs(wanted).max() < 1 << 31
         and (whole := whole_number(wanted, lengths))
     ):
-        var = whole.build()
-        return var if wanted.dtype == dtypes.int32 else make("TypeCvt", var, stored=stored).outputs[0]
+        return converted(whole.build(), dtypes.int32, wanted.dtype)
     if wanted.dtype not in dtypes.FLOATS:
         return None
     shifted = [_combined("ADD", term, -1) for term in lengths[:_MAX_COMBINED]]
@@ -145,8 +148,8 @@ def real_number(wanted: Array, lengths: Sequence[Term]) -> Var | None:
         for exponent in 1, -1, 0.5, -0.5:
             factors = wanted.astype(np.float64) / np.maximum(term.samples, 1e-9) ** exponent
             if np.allclose(factors, factors[0], rtol=1e-6, atol=0):
-                base = make("TypeCvt", term.build(), stored=StoredType("Float32")).outputs[0]
+                base = converted(term.build(), dtypes.int32, dtypes.float32)
                 power = make("PowC", base, exp=exponent).outputs[0]
                 scaled = make("Elemwise", power, make_constant(np.float32(factors[:1])), mode="MUL")
-                return make("TypeCvt", *scaled.outputs, stored=stored).outputs[0]
+                return converted(scaled.outputs[0], dtypes.float32, wanted.dtype)
     return None

@@ -233,19 +233,27 @@ class _Merger:
             return None
         shapes = np.stack(self.varying[op.inputs[1]])
         changing = np.flatnonzero((shapes != shapes[0]).any(0))
-        if len(changing) > 1:
+        lengths = self._lengths(op.inputs)
+        hard = [axis for axis in changing if not any((t.samples == shapes[:, axis]).all() for t in lengths)]
+        if not hard and len(changing) > 1:
             return None
-        target = np.where(np.arange(shapes.shape[1]) == changing[0], -1, shapes[0]).astype(np.int32)
-        return make("Reshape", self.var(op.inputs[0], ()), make_constant(target), axis=int(changing[0]))
+        open_axis = int((hard or changing)[-1])
+        shapes[:, open_axis] = -1
+        target = _formula(list(shapes), lengths)
+        return make("Reshape", self.var(op.inputs[0], ()), target, axis=open_axis)
+
+    def _lengths(self, beside: Sequence[Var]) -> list[formulas.Term]:
+        """One length for each way in which lengths vary; first those of the values `beside` a constant."""
+        near = [term for other in beside for term in self.own.get(other, ())]
+        lengths: dict[bytes, formulas.Term] = {}
+        for term in (*near, *reversed(self.known.values())):
+            lengths.setdefault(term.samples.tobytes(), term)
+        return list(lengths.values())
 
     def var(self, var: Var, beside: Sequence[Var]) -> Var:
-        """What `var` has become. A formula prefers the lengths of the values `beside` it."""
+        """What `var` has become."""
         if var not in self.new:
-            near = [term for other in beside for term in self.own.get(other, ())]
-            lengths: dict[bytes, formulas.Term] = {}
-            for term in (*near, *reversed(self.known.values())):
-                lengths.setdefault(term.samples.tobytes(), term)
-            self.new[var] = _formula(self.varying[var], list(lengths.values()))
+            self.new[var] = _formula(self.varying[var], self._lengths(beside))
         return self.new[var]
 
 
@@ -256,7 +264,7 @@ def _formula(arrays: Sequence[Array], lengths: Sequence[formulas.Term]) -> Var:
             same = (column == column[0]).all()
             part = make_constant(column[:1].copy()) if same else formulas.real_number(column, lengths)
             if part is None:
-                raise _NoFormulaError(arrays)
+                raise _NoFormulaError(list(column))
             parts.append(part)
         return parts[0] if len(parts) == 1 else make("Concat", *parts).outputs[0]
 
@@ -280,7 +288,7 @@ def _formula(arrays: Sequence[Array], lengths: Sequence[formulas.Term]) -> Var:
         ).outputs
         first = vector([array.flat[0] for array in arrays], np.float32)
         line = make("Elemwise", steps, make_constant(np.array(step, np.float32)), first, mode="FUSE_MUL_ADD3")
-        (flat,) = make("TypeCvt", *line.outputs, stored=StoredType.of(dtype)).outputs
+        flat = formulas.converted(line.outputs[0], np.dtype(np.float32), dtype)
     return flat if arrays[0].ndim == 1 else make("Reshape", flat, vector(shapes)).outputs[0]
 
 
@@ -322,13 +330,17 @@ def _merged(tracer: _Tracer, reshape_ones: bool) -> tuple[_Trace, _Merger, set[_
         except _NoFormulaError as error:
             first, *others = error.constants
             pairs = zip(samples, others, strict=False)
-            causes = {axis for (group, _), other in pairs if not _same(first, other) for axis in group}
+            causes = {
+                axis for (group, _), other in pairs if not np.array_equal(first, other) for axis in group
+            }
             causes = (causes or {axis for group in groups for axis in group}) - {_SELECTED}
             if not causes:
                 raise UnsupportedModelError(
-                    "the function computes with the length of a selection in a way that a .mge file cannot hold"
+                    "the function uses the length of a selection in a way that a .mge file cannot hold"
                 ) from None
-            fixed |= causes
+            # One group at a time, and the batch last.
+            worst = min(causes, key=lambda axis: (axis[1] == 0, axis))
+            fixed |= {axis for group in groups if worst in group for axis in group}
             continue
         return base, merger, {axis for group in groups for axis in group}
 
@@ -398,10 +410,10 @@ def _after_checks(outputs: list[Var], checks: list[Var]) -> list[Var]:
     for check in checks:
         if check.owner not in needed:
             # A second check, that cannot fail, passes the output through and takes the first as an input.
-            (steps,) = make("TypeCvt", check, stored=StoredType("Int32")).outputs
+            (flags,) = make("TypeCvt", check, stored=StoredType("Bool")).outputs
+            (steps,) = make("TypeCvt", flags, stored=StoredType("Float32")).outputs
             (zeros,) = make("Elemwise", steps, steps, mode="LT").outputs
             (error,) = make("Reduce", zeros, make_constant(np.array(1, np.int32)), mode="MAX").outputs
-            (error,) = make("TypeCvt", error, stored=StoredType("Float32")).outputs
             (first,) = make("AssertEqual", first, first, error).outputs
     return [first, *outputs[1:]]
 

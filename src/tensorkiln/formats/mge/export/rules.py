@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....core import dtypes
-from ....core.shapes import broadcast_shapes, inverse_order, reduced_shape
+from ....core.shapes import broadcast_shapes, reduced_shape
 from ....core.values import Value, concrete, spec_of
 from ....ops import arithmetic, rearrange
 from ....ops.color import ConvertColor
@@ -15,7 +15,6 @@ from ....ops.distributions import Normal
 from ....ops.dropout import Dropout
 from ....ops.padding import EdgePad
 from ....ops.random import Uniform
-from ....prims import activations as act
 from ....prims import elementwise as ew
 from ....prims.bilinear import WithBias
 from ....prims.broadcast import Broadcast, Sum, broadcast_to
@@ -28,16 +27,17 @@ from ....prims.norm import Normalize, Standardize
 from ....prims.pointwise import Cast, cast, widen
 from ....prims.ranking import TopK
 from ....prims.reduce import ArgExtreme, ArgSort, CumSum, Max, Mean, Min, Prod
-from ....prims.shape import Arrange, Permute, Reshape, StopGradient, move_axis, permute, reshape
+from ....prims.shape import Arrange, Permute, Reshape, StopGradient, move_axis, reshape
 from ....prims.slicing import Concat, Region, Slice, Split, UpdateSlice, pad
 from ....prims.softmax import Softmax
 from ....prims.weighted import WeightedGather
-from ....prims.window import Fold, MaxPool, SumPool, Unfold, Window
+from ....prims.window import Fold, MaxPool, Unfold, Window
 from ..extern import ExternCall
 from ..operators.arithmetic import MODES
 from ..program import StoredType, Var
 from ..schema import ENUMS, EXTERN
 from .exporter import Exported, Exporter, rule, stored_type
+from .formulas import converted
 
 _BOOL = StoredType("Bool")
 
@@ -47,7 +47,7 @@ _MODE_OF: dict[Any, str] = {
 }
 _MODE_OF[ew.div] = "TRUE_DIV"
 _COMPARISONS = {ew.less: "LT", ew.less_equal: "LEQ", ew.equal: "EQ", ew.not_equal: "NEQ"}
-_FOR_INTEGERS = "ABS NEGATE RELU ADD SUB MUL FLOOR_DIV MOD MAX MIN SHL SHR".split()
+_FOR_INTEGERS = ["ABS", "NEGATE", "RELU", "ADD", "SUB", "MUL", "FLOOR_DIV", "MOD", "MAX", "MIN", "SHL", "SHR"]
 _LOGIC = ("AND", "OR", "XOR", "NOT")
 
 
@@ -205,7 +205,7 @@ def _weighted_gather(e: Exporter, prim: WeightedGather, source: Value, weight: V
 @rule(Iota)
 def _iota(e: Exporter, prim: Iota) -> Var:
     steps = e.emit("Linspace", [0], [prim.length], [prim.length], endpoint=False)
-    return e.emit("TypeCvt", steps, stored=stored_type(prim.dtype))
+    return converted(steps, dtypes.float32, stored_type(prim.dtype).carrier)
 
 
 _REDUCTIONS = {Sum: "SUM", Mean: "MEAN", Max: "MAX", Min: "MIN", Prod: "PRODUCT"}
@@ -453,3 +453,9 @@ def _call_extern(e: Exporter, prim: ExternCall, *args: Value) -> tuple[Var, ...]
 def _draw(e: Exporter, prim: Uniform | Normal, *keys: Value) -> Var:
     seed = int(concrete(keys[0])) << 32 | int(concrete(keys[1]))
     return e.emit("UniformRNG" if isinstance(prim, Uniform) else "GaussianRNG", prim.shape, seed=seed)
+
+
+@rule(Dropout)
+def _dropout(e: Exporter, prim: Dropout, x: Value, rate: Value, *key: Value) -> Var:
+    seed = int(concrete(key[0])) << 32 | int(concrete(key[1]))
+    return e.emit("Dropout", x, drop_prob=float(concrete(rate)), seed=seed)

@@ -12,17 +12,28 @@ import numpy as np
 from ....core import dtypes
 from ....core.shapes import replace_axis
 from ....core.values import Handle, Shape, Spec, Tracer, Value
-from ....ops import indexing, norms, pooling, rearrange, recurrent, regions, sampling, varying_conv
+from ....ops import (
+    distributions,
+    indexing,
+    norms,
+    pooling,
+    rearrange,
+    recurrent,
+    regions,
+    sampling,
+    varying_conv,
+)
 from ....ops.correlation import correlation
+from ....ops.random import Stream
 from ....ops.resize import resize
 from ....prims import elementwise as ew
+from ....prims.broadcast import broadcast_to
 from ....prims.gather import gather
 from ....prims.pointwise import cast
 from ....prims.ranking import TopK
 from ....prims.shape import reshape
 from ....prims.slicing import Concat
 from ....prims.window import Window
-from ..operators.sequences import PLAIN_CELLS
 from ..program import Var
 from .exporter import Exported, Exporter, Rule, depends_on_inputs, rule
 from .rules import geometry, grouped, pooled
@@ -193,8 +204,7 @@ def _recurrent_layers(
         cell == "gru"
         or between
         or lengths is not None
-        or given - {(True, True, False)}
-        and given != {(False,) * 3}
+        or (given - {(True, True, False)} and given != {(False,) * 3})
     ):
         return None
     size = state[0].shape[2]
@@ -202,10 +212,38 @@ def _recurrent_layers(
     flat = rearrange.reshaper(flat.shape, (recurrent.GATES[cell] * size, -1))(flat)
     params = {"num_layers": len(weights), "bidirectional": len(weights[0]) == 2, "hidden_size": size}
     params["bias"] = cells[0].input_bias is not None
-    modes = {"nonlineMode": mode for mode, plain in PLAIN_CELLS.items() if plain == cell}
+    modes = {} if cell == "lstm" else {"nonlineMode": cell.upper()}
     kind = "LSTMForward" if cell == "lstm" else "RNNForward"
     out, *last, _ = e.emit_all(kind, x, *state, flat, fwd_mode="INFERENCE", **params, **modes)
     return out, last
+
+
+@rule(rearrange.diagonal)
+def _diagonal(e: Exporter, x: Value, offset: int) -> Var:
+    return e.emit("Diag", x, k=offset)
+
+
+def _drawn(e: Exporter, kind: str, stream: Stream, shape: Shape, *parameters: Value) -> Value:
+    spread = [broadcast_to(cast(parameter, dtypes.float32), shape) for parameter in parameters]
+    return e.value(e.emit(kind, *spread, seed=stream.next_bits()), Spec(shape, dtypes.float32))
+
+
+@rule(distributions.gamma)
+@_knows_its_shapes
+def _gamma(e: Exporter, stream: Stream, alpha: Value, shape: Shape) -> Value:
+    return cast(_drawn(e, "GammaRNG", stream, shape, alpha, np.ones((), np.float32)), alpha.dtype)
+
+
+@rule(distributions.beta)
+@_knows_its_shapes
+def _beta(e: Exporter, stream: Stream, a: Value, b: Value, shape: Shape) -> Value:
+    return cast(_drawn(e, "BetaRNG", stream, shape, a, b), a.dtype)
+
+
+@rule(distributions.poisson)
+@_knows_its_shapes
+def _poisson(e: Exporter, stream: Stream, rate: Value, shape: Shape) -> Value:
+    return cast(_drawn(e, "PoissonRNG", stream, shape, rate), rate.dtype)
 
 
 @rule(indexing.nonzero)

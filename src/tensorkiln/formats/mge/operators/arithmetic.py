@@ -50,9 +50,11 @@ _PREDICATES: dict[str, tuple[int, Formula]] = {
     "ISNAN": (1, lambda x: ew.not_equal(x, x)),
     "ISINF": (1, arithmetic.is_infinite),
 }
+_SAME_NAME = (
+    "sin cos tan asin acos sinh cosh tanh asinh acosh atanh exp expm1 log log1p sqrt erf sign floor ceil"
+)
 _UNARY: dict[str, Formula] = {
-    **{name.upper(): getattr(ew, name) for name in ["sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh", "acosh"]},
-    **{name.upper(): getattr(ew, name) for name in ["atanh", "exp", "expm1", "log", "log1p", "sqrt", "erf", "sign", "floor", "ceil"]},
+    **{name.upper(): getattr(ew, name) for name in _SAME_NAME.split()},
     "ABS": ew.absolute,
     "NEGATE": ew.neg,
     "ROUND": ew.round_half_away,

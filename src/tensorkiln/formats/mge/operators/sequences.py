@@ -4,8 +4,10 @@ import math
 
 from ....core.errors import ShapeError
 from ....core.values import Shape, Value
-from ....ops import rearrange, recurrent
+from ....ops import attention, rearrange, recurrent
 from ....ops.recurrent import GATES, Cell, Weights
+from ....prims.elementwise import add
+from ....prims.matmul import MatMul
 from ....prims.shape import reshape
 from ....prims.slicing import Split
 from ..program import Operator
@@ -46,3 +48,33 @@ def _layers(op: Operator, x: Value, *rest: Value) -> list[Value | None]:
     weights = [cells[start : start + directions] for start in range(0, len(cells), directions)]
     out, last = recurrent.layers(cell, x, tuple(state), weights)
     return [out, *last, None]
+
+
+_PLAIN_ATTENTION = {
+    "attn_mask_type": (0, 1, 3),
+    "tensor_combination_type": (0, 1),
+    **dict.fromkeys(("input_order", "add_zero_attn", "attn_prob", "out_prob"), (0,)),
+    **{f"{part}proj_size": range(1, 1 << 32) for part in "qkvo"},
+}
+
+
+@operator("MultiHeadAttn", "MultiHeadAttn", (4, 5), 4, False, **_PLAIN_ATTENTION)
+def _attend(
+    op: Operator, query: Value, key: Value, value: Value, flat: Value, *masks: Value
+) -> list[Value | None]:
+    """`flat` holds the four (in, out) matrices, and then their biases."""
+    sizes, heads = [op[f"{part}proj_size"] for part in "qkvo"], op["num_heads"]
+    features = [*[with_rank(x, 3).shape[2] for x in (query, key, value)], sizes[2]]
+    biases = [(size * op[f"{part}bias"],) for part, size in zip("qkvo", sizes, strict=True)]
+    parts = _unpacked(flat, [*zip(features, sizes, strict=True), *biases])
+
+    def project(index: int, x: Value) -> Value:
+        out = MatMul()(rearrange.flatten(x, 0, 1), parts[index])
+        out = add(out, parts[4 + index]) if parts[4 + index].size else out
+        return reshape(out, (*x.shape[:2], sizes[index]))
+
+    q, k, v = (attention.split_heads(project(index, x), heads) for index, x in enumerate((query, key, value)))
+    added = [reshape(m, (query.shape[0], heads, *m.shape[1:])) if m.ndim == 3 else m for m in masks]
+    mixed, weights = attention.attend(q, k, v, *added, scale=op["sm_scaler"])
+    out = project(3, attention.merge_heads(mixed))
+    return [add(out, query) if op["reslink"] else out, rearrange.flatten(weights, 0, 1), None, None]

@@ -4,17 +4,21 @@ import weakref
 from dataclasses import dataclass
 
 from ....core import dtypes
-from ....core.values import Array, Spec, Value, concrete
+from ....core.errors import ArgumentError, ShapeError
+from ....core.values import Array, Spec, Value, concrete, spec_of
+from ....ops import distributions
 from ....ops.distributions import Normal
 from ....ops.dropout import dropout
 from ....ops.random import Stream, Uniform
 from ....prims.effects import AssertEqual, Effect, host_call
 from ....prims.elementwise import add, mul
+from ....prims.gather import gather
 from ....prims.pointwise import cast
+from ....prims.reduce import ArgSort
 from ..extern import ExternCall
 from ..program import Operator, StoredType
 from ..schema import EXTERN
-from .table import MANY, integers, operator
+from .table import MANY, integer, integers, operator
 
 _FLOATS = ("Float32", "Float16")
 
@@ -46,9 +50,13 @@ def _call_extern(op: Operator, *args: Value) -> tuple[Value, ...]:
 _streams: weakref.WeakKeyDictionary[Operator, Stream] = weakref.WeakKeyDictionary()
 
 
+def _stream(op: Operator) -> Stream:
+    return _streams.setdefault(op, Stream(op["seed"]))
+
+
 def _fresh_keys(op: Operator, count: int) -> tuple[Value, ...]:
     """Random keys that are new in every run, even of a compiled graph."""
-    stream = _streams.setdefault(op, Stream(op["seed"]))
+    stream = _stream(op)
 
     def draw() -> list[Array]:
         return [concrete(word) for _ in range(count) for word in stream.next_key()]
@@ -71,3 +79,38 @@ def _normal(op: Operator, shape: Value) -> Value:
 def _dropout(op: Operator, x: Value) -> tuple[Value, None]:
     first, second = _fresh_keys(op, 1)
     return dropout(x, op["drop_prob"], (first, second)), None
+
+
+@operator("GammaRNG", "GammaRNG", 2)
+@operator("BetaRNG", "BetaRNG", 2)
+@operator("PoissonRNG", "PoissonRNG")
+def _by_rejection(op: Operator, *args: Value) -> Value:
+    stream, spec = _stream(op), Spec(args[0].shape, dtypes.float32)
+    if any(spec_of(arg) != spec for arg in args):
+        raise ShapeError(f"the parameters must all be {spec}")
+
+    def draw(first: Array, *second: Array) -> list[Array]:
+        if not all(((each > 0) & (each < 1e30)).all() for each in (first, *second)):
+            raise ArgumentError(f"{op.kind}: the parameters must be positive and finite")
+        if op.kind == "GammaRNG":
+            return [concrete(mul(distributions.gamma(stream, first, spec.shape), *second))]
+        if op.kind == "BetaRNG":
+            return [concrete(distributions.beta(stream, first, second[0], spec.shape))]
+        return [concrete(cast(distributions.poisson(stream, first, spec.shape), spec.dtype))]
+
+    return host_call(op.kind, draw, args, [spec])[0]
+
+
+def _random_order(op: Operator, length: int) -> Value:
+    return ArgSort(0)(Uniform((length,))(*_fresh_keys(op, 1)))
+
+
+@operator("PermutationRNG", "PermutationRNG", dtype=("Int32", "Int16", "Float32"))
+def _permutation(op: Operator, length: Value) -> Value:
+    return cast(_random_order(op, integer(length)), StoredType(op["dtype"]).carrier)
+
+
+@operator("ShuffleRNG", "ShuffleRNG", outputs=2)
+def _shuffle(op: Operator, x: Value) -> tuple[Value, Value]:
+    order = _random_order(op, x.shape[0])
+    return gather(x, order), order
