@@ -34,7 +34,7 @@ def lite_dtype_2_numpy(dtype: LiteDataType) -> Any:
 
 
 def _as_dtype(given: Any) -> np.dtype[Any]:
-    dtype = np.dtype(lite_dtype_2_numpy(LiteDataType(given)) if isinstance(given, int) else given)
+    dtype: np.dtype[Any] = np.dtype(lite_dtype_2_numpy(LiteDataType(given)) if isinstance(given, int) else given)
     if (dtype := np.dtype(dtype.name)) not in _LITE_TYPES:
         raise DTypeError(f"Lite has no dtype {dtype}; use one of {', '.join(map(str, _LITE_TYPES))}")
     return dtype
@@ -89,6 +89,8 @@ class LiteLayout:
 class LiteTensor:
     """An array whose shape follows what is put into it. A new one holds zeros."""
 
+    device_type, device_id, is_pinned_host = LiteDeviceType.LITE_CPU, 0, False
+
     def __init__(
         self,
         layout: LiteLayout | None = None,
@@ -100,11 +102,7 @@ class LiteTensor:
         physic_construct: bool = True,
     ) -> None:
         require_host("LiteTensor", device_type)
-        self.device_type, self.device_id, self.is_pinned_host = (
-            LiteDeviceType.LITE_CPU,
-            device_id,
-            is_pinned_host,
-        )
+        self.device_id, self.is_pinned_host = device_id, is_pinned_host
         layout = layout or LiteLayout(shapes, dtype)
         # Memory is taken on first use, since a file may ask for any amount.
         self._shape, self._dtype = layout._shape, layout._dtype

@@ -126,13 +126,13 @@ class Network:
         """Let the readers of each key read its value instead, except those that the value itself needs."""
         for old, new in [(as_var(old), as_var(new)) for old, new in repl_dict.items()]:
             spared = set(running_order([new]))
-            for op in running_order(node.var for node in self.output_vars):
+            for op in running_order(node.stored for node in self.output_vars):
                 if op not in spared:
                     op.inputs = tuple(new if var is old else var for var in op.inputs)
-            if any(node.var is old for node in self.output_vars):
+            if any(node.stored is old for node in self.output_vars):
                 if not new.name:
                     new.name, old.name = old.name, ""
-                self.output_vars = [self.graph.node(new) if n.var is old else n for n in self.output_vars]
+                self.output_vars = [self.graph.node(new) if n.stored is old else n for n in self.output_vars]
         self.graph.forget_shapes()
         self._modified = True
 

@@ -102,7 +102,7 @@ def _as_value(entry: ModelInput, given: ArrayLike) -> Array:
     if array.dtype.newbyteorder("=") == entry.dtype or (
         plain and np.can_cast(array.dtype, entry.dtype, "same_kind")
     ):
-        array = np.require(array, entry.dtype, "CA")
+        array = np.require(array, entry.dtype, ["C", "A"])
         # A view of its own keeps caches that go by identity from mistaking a refilled array for the old one.
         return array.view(entry.dtype)
     return array

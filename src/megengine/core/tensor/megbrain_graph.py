@@ -54,7 +54,7 @@ class VarNode(Tensor):
     """A value in a graph. Functions that are applied to it add operators, and give tensors like it."""
 
     graph: Graph
-    var: Var
+    stored: Var
 
     def __new__(cls, node: Any) -> VarNode:
         return graph_of([node]).node(node)
@@ -62,13 +62,13 @@ class VarNode(Tensor):
     def __init__(self, node: Any) -> None:
         pass
 
-    @property  # type: ignore[override]
+    @property
     def value(self) -> Value:
         """The numbers of a constant; otherwise the engine's stand-in."""
-        known = self.graph.stand_in(self.var)
+        known = self.graph.stand_in(self.stored)
         if known is None:
             raise TransformError(f"the shape of {self.name!r} is not known until the graph runs")
-        return known if self.var.constant is not None else self.graph.builder.value(self.var, known)
+        return known if self.stored.constant is not None else self.graph.builder.value(self.stored, known)
 
     @value.setter
     def value(self, new: Value) -> None:
@@ -76,22 +76,22 @@ class VarNode(Tensor):
 
     @property
     def name(self) -> str:
-        return self.var.name or f"{self.owner.name}:{self.var.index}"
+        return self.stored.name or f"{self.owner.name}:{self.stored.index}"
 
     @name.setter
     def name(self, name: str) -> None:
-        self.var.name = name
+        self.stored.name = name
 
     @property
     def shape(self) -> Any:
         """None where it depends on the numbers in the inputs."""
-        known = self.graph.stand_in(self.var)
+        known = self.graph.stand_in(self.stored)
         return None if known is None else known.shape
 
     @property
     def dtype(self) -> Any:
-        known, tensors = self.graph.stand_in(self.var), self.var.owner.tensors
-        return tensors[self.var.index].dtype.carrier if tensors else None if known is None else known.dtype
+        known, tensors = self.graph.stand_in(self.stored), self.stored.owner.tensors
+        return tensors[self.stored.index].dtype.carrier if tensors else None if known is None else known.dtype
 
     @property
     def device(self) -> Any:
@@ -101,11 +101,11 @@ class VarNode(Tensor):
 
     @property
     def id(self) -> int:
-        return self.graph.number(self.var)
+        return self.graph.number(self.stored)
 
     @property
     def owner(self) -> OpNode:
-        return self.graph.operator(self.var.owner)
+        return self.graph.operator(self.stored.owner)
 
     op = owner
 
@@ -183,8 +183,9 @@ class Graph:
     def number(self, item: Operator | Var) -> int:
         if item not in self._numbers:
             for op in running_order(item.outputs if isinstance(item, Operator) else [item]):
-                for each in (op, *op.outputs):
-                    self._numbers.setdefault(each, len(self._numbers))
+                self._numbers.setdefault(op, len(self._numbers))
+                for var in op.outputs:
+                    self._numbers.setdefault(var, len(self._numbers))
         return self._numbers[item]
 
     def node(self, item: Any) -> VarNode:
@@ -192,7 +193,7 @@ class Graph:
         var = as_var(item)
         if var not in self._vars:
             node = self._vars[var] = object.__new__(VarNode)
-            node.graph, node.var = self, var
+            node.graph, node.stored = self, var
         return self._vars[var]
 
     def operator(self, operator: Operator) -> OpNode:
@@ -271,7 +272,7 @@ class InputNode(OpNode):
         use_static_shape: bool = False,
     ) -> None:
         graph = graph or graph_of(args)
-        super().__init__(graph, graph.make_h2d(dtype=dtype or "float32", shape=shape).var.owner)
+        super().__init__(graph, graph.make_h2d(dtype=dtype or "float32", shape=shape).stored.owner)
         graph._operators[self.operator] = self
         self.device, self._value = as_device(device), None
 
@@ -320,7 +321,7 @@ class ValueOutputNode(OutputNode):
 
 def as_var(item: Any) -> Var:
     if isinstance(item, Var | VarNode):
-        return item if isinstance(item, Var) else item.var
+        return item if isinstance(item, Var) else item.stored
     value = as_value(item)
     var = value.var if isinstance(value, Exported) else make_constant(concrete(value))
     var.name = getattr(item, "name", None) or var.name

@@ -8,6 +8,8 @@ from ..model import Model
 from .reader import Source, read_program
 from .run import as_model
 
+__all__ = ["as_model", "load_model", "read_program"]
+
 
 def load_model(source: Source) -> Model:
     """The model in a `.mge` file, given by its path or content, or open."""

@@ -168,7 +168,8 @@ class ShapesOnly(Interpreter):
     sees_constants = True
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
-        return Abstract.interpreter.process(prim, args)
+        specs = prim.infer(*map(spec_of, args))
+        return tuple(map(Abstract, specs)) if prim.multiple_results else Abstract(specs)
 
 
 def output_specs(program: Program, specs: Sequence[Spec]) -> list[Spec | None]:

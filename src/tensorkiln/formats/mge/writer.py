@@ -94,7 +94,7 @@ class Writer:
             0: Number("I", _WRITER_VERSION),
             layout.operators: operators,
             layout.parameter_count: Number("I", count),
-            layout.metadata: program.metadata and self._metadata(program.metadata),
+            layout.metadata: self._metadata(program.metadata) if program.metadata else None,
         }
         if layout is FBS:
             return root | {1: Number("Q", self.content_hash), 4: Vector.of("II", [(n, n) for n in outputs])}

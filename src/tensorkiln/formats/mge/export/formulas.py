@@ -29,7 +29,7 @@ class Term(NamedTuple):
 
 
 _Operand: TypeAlias = Term | int
-_INTEGER_MODES = {
+_INTEGER_MODES: dict[str, Callable[..., Array]] = {
     "ADD": np.add,
     "SUB": np.subtract,
     "MUL": np.multiply,
@@ -150,6 +150,6 @@ def real_number(wanted: Array, lengths: Sequence[Term]) -> Var | None:
             if np.allclose(factors, factors[0], rtol=1e-6, atol=0):
                 base = converted(term.build(), dtypes.int32, dtypes.float32)
                 power = make("PowC", base, exp=exponent).outputs[0]
-                scaled = make("Elemwise", power, make_constant(np.float32(factors[:1])), mode="MUL")
+                scaled = make("Elemwise", power, make_constant(factors[:1].astype(np.float32)), mode="MUL")
                 return converted(scaled.outputs[0], dtypes.float32, wanted.dtype)
     return None

@@ -167,6 +167,7 @@ def _free_axes(tracer: _Tracer, fixed: set[_Axis], reshape_ones: bool) -> tuple[
         length = example[axis]
         equal = [other for other in rest if example[other] == length]
         together = [[axis], [axis, *[other for other in equal if other[1] == axis[1]]], [axis, *equal]]
+        trials: list[tuple[list[_Axis], int, list[_Axis] | None]]
         trials = [([axis], new, None) for new in _other_lengths(length)[:1]]
         trials += [([axis], point[group[0]], group) for group in groups if example[group[0]] == length]
         trials += [(axes, new, None) for new in _other_lengths(length)[:3] for axes in together]

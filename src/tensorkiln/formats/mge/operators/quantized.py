@@ -81,7 +81,8 @@ def _convolve(op: Operator, x: Value, weight: Value, *addends: Value) -> Value:
     conv, mode = Conv(window_of(op, weight.shape[2:]), groups), op.params.get("nonlineMode", "IDENTITY")
     x, *terms = (channels_first(op, image) for image in (x, *addends))
     if len(terms) < 2:
-        out = encoded.multiply(conv, x, weight, *terms or [None], _output(op), cast(Activation, mode.lower()))
+        bias = terms[0] if terms else None
+        out = encoded.multiply(conv, x, weight, bias, _output(op), cast(Activation, mode.lower()))
         return in_layout(op, out)
     real = add(*map(encoded.dequantize, (encoded.multiply(conv, x, weight, terms[0]), terms[1])))
     return in_layout(
