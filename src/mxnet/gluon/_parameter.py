@@ -66,6 +66,7 @@ class Parameter:
         self._data: list[Any] | None = None
         self._grad: list[Any] | None = None
         self._ctx_list: list[Context] = []
+        self._ctx_map = None  # Unused here, but GluonNLP copies it from one parameter to another.
         self._trainer: Any = None
         # While the shape is awaited: the initializer, contexts, default initializer, and any value set.
         self._deferred_init: tuple[Any, ...] = ()
