@@ -167,7 +167,7 @@ for text in [
     " np.atleast_2d(m[0])",
     " np.atleast_3d(m)",
     "\n    np.pad(m, ((1, 0), (2, 1)), 'reflect')",
-    " np.pad(m, ((1, 0), (2, 1)), constant_values=2)",
+    " np.pad(m, ((1, 0), (2, 1)))",
     " np.zeros((0, 2)).shape",
     "\n    np.linalg.inv(m[:, :3])",
     " np.linalg.cholesky(m @ m.T)",

@@ -86,8 +86,8 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]  # noqa: N801
 
 
 def array(object: Any, dtype: Any = None, ctx: Context | None = None) -> ndarray:
-    """A copy. The dtype is float32 unless it is given, or the source is an array of ours or of booleans."""
-    if dtype is None and (isinstance(object, NDArray) or getattr(object, "dtype", None) == np.bool_):
+    """A copy. The dtype is float32 unless it is given, or the source is an array."""
+    if dtype is None and isinstance(object, NDArray | np.ndarray):
         dtype = object.dtype
     return ndarray._from_host(object, dtype, ctx)
 
