@@ -168,7 +168,7 @@ def main():
     parser.add_argument("networks", nargs="*", default=list(NETWORKS), help=", ".join(NETWORKS))
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--threads", type=int, default=threads.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()
     threads.set_num_threads(args.threads)
     logging.disable(logging.WARNING)

@@ -15,7 +15,7 @@ from ..prims.elementwise import (
     sub,
     where,
 )
-from ..prims.pointwise import Fused, fused, unchanged
+from ..prims.pointwise import Fused, fused
 
 
 def _within(x: Value, low: float, high: float) -> Value:
@@ -24,12 +24,6 @@ def _within(x: Value, low: float, high: float) -> Value:
 
 def _clip(x: Value, low: float, high: float) -> Value:
     return minimum(maximum(x, low), high)
-
-
-@fused(unchanged)
-def straight_through_round(x: Value) -> Value:
-    """Rounding, with a slope of 1."""
-    return round_half_away(x)
 
 
 @fused(lambda g, y: mul(g, y))

@@ -4,11 +4,12 @@ Files hold quantized models in that form. The results differ from the float ones
 """
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core.dtypes import float32
+from ..core.dtypes import float32, int8
 from ..core.encoding import Encoding
 from ..core.primitive import Primitive
 from ..core.values import Array
@@ -22,7 +23,7 @@ from ..prims.conv import Conv, ConvTranspose
 from ..prims.elementwise import add, maximum, minimum, mul
 from ..prims.matmul import MatMul
 from ..prims.pointwise import Cast
-from ..prims.quantized import BYTES, ROUNDINGS, Dequantize, Quantize, step_bounds
+from ..prims.quantized import BYTES, ROUNDINGS, Dequantize, IntegerConv, Quantize, RoundToByte, step_bounds
 from ..prims.shape import Permute, Reshape
 from ..prims.slicing import Slice
 from ..prims.window import MaxPool
@@ -60,20 +61,22 @@ def drop_round_trip(node: Node, once: UsedOnce) -> Node | None:
     return node.args[0].args[0] if _byte_encoding(node.args[0]) == node.op.encoding else None
 
 
+def _picks_an_element(move: object) -> bool:
+    """A pooling window of nothing but padding gives the lowest number of its dtype instead."""
+    if not isinstance(move, MaxPool):
+        return True
+    window = move.window
+    narrow = all(max(pair) < size for pair, size in zip(window.padding, window.size, strict=True))
+    return narrow and max(window.dilation, default=1) == 1
+
+
 @rule(Reshape, Permute, Slice, MaxPool)
 def move_integers(node: Node, once: UsedOnce) -> Node | None:
     """move(dequantize(q)) -> dequantize(move(q))."""
     (source,), op = node.args, node.op
-    if _byte_encoding(source) is None:
-        return None
-    if isinstance(op, MaxPool):
-        # A window of nothing but padding would give minus infinity, which no integer stands for.
-        window = op.window
-        if max(window.dilation, default=1) > 1 or any(
-            max(p) >= n for p, n in zip(window.padding, window.size, strict=True)
-        ):
-            return None
     assert isinstance(op, Primitive)
+    if _byte_encoding(source) is None or not _picks_an_element(op):
+        return None
     return Node(source.op, (Node.apply(op, *source.args),), node.spec)
 
 
@@ -216,3 +219,18 @@ def scale_once(node: Node, once: UsedOnce) -> Node | None:
     bounds = step_bounds(encoding, steps.spec.ndim, floor / scale, ceiling / scale)
     result = Node.apply(ROUNDINGS[op.ties, encoding.dtype], steps, *map(Node.constant, bounds))
     return result if result.spec == node.spec else None
+
+
+@rule(IntegerConv)
+def note_nonnegative(node: Node, once: UsedOnce) -> Node | None:
+    """Say so where an int8 input has come through a ReLU. This needs the composites to be decomposed."""
+    op, source = node.op, node.args[0]
+    assert isinstance(op, IntegerConv)
+    while isinstance(source.op, Reshape | Permute | Slice | MaxPool) and _picks_an_element(source.op):
+        source = source.args[0]
+    if op.is_nonnegative or source.spec.dtype != int8 or not isinstance(source.op, RoundToByte):
+        return None
+    low, high, zero = map(number_in, source.args[1:])
+    if low is None or high is None or zero is None or not (low + zero >= 0 and low <= high):
+        return None
+    return Node(replace(op, is_nonnegative=True), node.args, node.spec)

@@ -19,7 +19,7 @@ from ..prims.bilinear import WithBias
 from ..prims.conv import Conv, ConvTranspose
 from ..prims.elementwise import add
 from ..prims.matmul import MatMul
-from ..prims.quantized import Dequantize, Quantize, Ties
+from ..prims.quantized import Dequantize, Quantize, Ties, largest_pair_sums
 from ..prims.shape import Permute, Reshape
 from ..prims.window import MaxPool
 from .fold import constant_of
@@ -82,6 +82,9 @@ def round_parameters(layer: Layer, encoding: Encoding, bias: Array | None) -> Ro
     axis = 0 if isinstance(op, Conv) or (isinstance(op, MatMul) and op.transpose_b) else 1
     others = tuple(other for other in range(weight.ndim) if other != axis)
     scales = np.abs(weight).max(others) / 127
+    if not isinstance(op, ConvTranspose) and (axis or weight.shape[1] > 1):
+        # This costs a fraction of a bit. Rounding may add 1 to a pair, and 128 times 255 fits 16 bits.
+        scales = largest_pair_sums(weight.T if axis else weight) / 127
     if bias is not None:
         # The groups of a transposed convolution share their scales.
         needed = np.abs(bias).reshape(-1, len(scales)).max(0) / (encoding.scales() * _MOST_BIAS_STEPS)

@@ -143,12 +143,14 @@ class Requantize(Composite[Value]):
 class IntegerConv(Composite[Value]):
     """`Conv` of 8-bit images less `zero_point` with int8 filters, in int32. Padding adds nothing.
 
-    With a window of rank 0 it is the matrix product `x @ w.T`.
+    With a window of rank 0 it is the matrix product `x @ w.T`. `is_nonnegative` promises that each
+    stored element of the images is from 0 to 127.
     """
 
     window: Window
     groups: int
     zero_point: int = 0
+    is_nonnegative: bool = False
 
     def infer(self, x: Spec, w: Spec) -> Spec:
         if x.dtype not in BYTES or w.dtype != dtypes.int8:
@@ -162,3 +164,18 @@ class IntegerConv(Composite[Value]):
         wide = sub(cast(x, dtypes.float64), self.zero_point)
         sums = Conv(self.window, self.groups)(wide, cast(w, dtypes.float64))
         return cast(cast(sums, dtypes.int64), int32)
+
+
+def largest_pair_sums(filters: Array) -> Array:
+    """For each filter, the most that a pair of its weights, each times 0 or 1, can add up to in size.
+
+    Pairs are neighbours in the order (*taps, channel). If this times the largest input fits 16 bits, x86
+    processors without VNNI can use their quickest instruction, which would otherwise saturate.
+    """
+    flat = np.moveaxis(filters, 1, -1).reshape(len(filters), -1)
+    largest = np.zeros(len(flat), np.result_type(flat, np.int16))
+    for part in np.maximum(flat, 0), np.minimum(flat, 0):
+        sums = part[:, ::2].astype(largest.dtype)
+        sums[:, : flat.shape[1] // 2] += part[:, 1::2]
+        largest = np.maximum(largest, np.abs(sums).max(1))
+    return largest

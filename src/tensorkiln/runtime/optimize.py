@@ -14,7 +14,7 @@ from ..passes import algebra
 from ..passes.affine import fold_affine
 from ..passes.attention import fuse_attention
 from ..passes.fold import fold_constants
-from ..passes.integer import use_integers
+from ..passes.integer import note_nonnegative, use_integers
 from ..passes.lower import lower
 from ..transforms.tracing import trace
 
@@ -48,4 +48,4 @@ def passes(supports: Supports) -> Iterator[Callable[[Graph], Graph]]:
     yield functools.partial(rewrite, rules=(fuse_attention, *clean_up))
     yield functools.partial(lower, decompose=decompose)
     yield functools.partial(rewrite, rules=clean_up)
-    yield functools.partial(rewrite, rules=(fold_affine,))
+    yield functools.partial(rewrite, rules=(fold_affine, note_nonnegative))

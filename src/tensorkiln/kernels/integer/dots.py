@@ -21,6 +21,8 @@ class Dot(NamedTuple):
     lanes: int = 0
     # Whether the tests of this package have run the instruction. The others check themselves on first use.
     is_tested: bool = True
+    # An instruction that first adds pairs of products in 16 bits. It saturates, so only some weights suit.
+    pairs_first: str = ""
 
     @property
     def unit(self) -> int:
@@ -44,16 +46,20 @@ class Dot(NamedTuple):
             return sum(
                 (products.shuffle(range(i, lanes * self.unit, self.unit)) for i in range(self.unit)), total
             )
-        if self.unit == 2:
+        if self.pairs_first:
+            left = k.call_extension(self.feature, self.pairs_first, I16.times(2 * lanes), left, right)
+            right = left.like(1)
+        if self.unit == 2 or self.pairs_first:
             return total + k.call_extension(self.feature, self.intrinsic, total.type, left, right)
         return k.call_extension(self.feature, self.intrinsic, total.type, total, left, right)
 
 
-# AVX2's vpmaddubsw takes bytes, but saturates at 16 bits. So without VNNI, bytes are widened for vpmaddwd.
 _DOTS = (
     Dot(U8, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512", 16, False),
     Dot(U8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256", 8, False),
     Dot(I8, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8", 4, False),
+    Dot(U8, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", 16, False, "llvm.x86.avx512.pmaddubs.w.512"),
+    Dot(U8, "avx2", "llvm.x86.avx2.pmadd.wd", 8, True, "llvm.x86.avx2.pmadd.ub.sw"),
     Dot(I16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", 16, False),
     Dot(I16, "avx2", "llvm.x86.avx2.pmadd.wd", 8),
     Dot(I16, "sse2", "llvm.x86.sse2.pmadd.wd", 4),

@@ -20,7 +20,7 @@ from tensorkiln.native.target import AVX2, TARGETS
 from tensorkiln.native.types import I8, I16, U8
 from tensorkiln.ops.quantized import QuantizedProduct
 from tensorkiln.prims.conv import Conv
-from tensorkiln.prims.quantized import IntegerConv
+from tensorkiln.prims.quantized import IntegerConv, to_steps
 from tensorkiln.prims.window import MaxPool, Window
 from tensorkiln.runtime.compile import Executable
 from tensorkiln.transforms.tracing import trace
@@ -85,7 +85,7 @@ def test_widths_of_other_targets(target):
 
 @pytest.mark.parametrize("element", [U8, I8], ids=["vnni", "sdot"])
 def test_the_operands_of_four_way_instructions(element, monkeypatch):
-    monkeypatch.setattr(convolution, "best_dot", lambda machine, unit=4: Dot(I16 if unit == 2 else element))
+    monkeypatch.setattr(convolution, "best_dot", lambda machine, unit, *_: Dot(I16 if unit == 2 else element))
     check(map(random_case, range(20, 26)), CpuBackend(lambda: 2))
 
 
@@ -127,11 +127,11 @@ def test_max_pooling(seed):
 
 
 def compiled(prim, x, w):
-    """The result with `w` as a constant, and the side of the Winograd tiles that were used."""
+    """The result with `w` as a constant, and the side of the Winograd tiles or else the shape of the tile."""
     executable = Executable(trace(lambda images: [prim(images, w)], [spec_of(x)]))
     with plans.use_backend(backend := CpuBackend(lambda: 2, WITHOUT_VNNI)):
         last = backend.lower_whole(executable.optimized(), [x])[0].steps[-1].recipe
-        return executable(x)[0], last.parameters[0] if last.name == "integer_winograd" else None
+        return executable(x)[0], last.parameters[0]
 
 
 @pytest.mark.parametrize(
@@ -159,6 +159,35 @@ def test_winograd_gives_way_before_its_sums_could_overflow(channels, side):
     assert (set(found.ravel()), used) == ({-128 * 255 * 9 * channels}, side)
 
 
+@pytest.mark.skipif(not HOST.has("avx2"), reason="needs AVX2")
+@pytest.mark.parametrize(
+    ("pair", "fits"),
+    [((127, 1), True), ((127, 2), False), ((-64, -64), True), ((-128, -1), False), ((127, -128), True)],
+)
+def test_the_saturating_instruction_is_used_just_where_it_cannot_saturate(pair, fits):
+    prim = IntegerConv(Window((1, 3), (1, 1), (1, 1), ((0, 0), (1, 1))), 1, 255)
+    x, w = np.full((1, 3, 7, 4), 255, np.uint8), np.zeros((16, 3, 1, 3), np.int8)
+    # This pair spans two taps.
+    x[:, 1], w[5, 2, 0, 0], w[5, 0, 0, 1] = 9, *pair
+    found, shape = compiled(prim, x, w)
+    np.testing.assert_array_equal(found, exact(prim, x, w))
+    assert bool(shape.dot.pairs_first) == fits
+
+
+@pytest.mark.parametrize("floor", [0, -1])
+def test_inputs_that_came_through_a_relu(floor):
+    rng, prim = np.random.default_rng(0), IntegerConv(Window((), (), (), ()), 1)
+    x, w = random_bytes(rng, (9, 70), np.int8), random_bytes(rng, (20, 70), np.int8)
+    graph = trace(
+        lambda x: [prim(to_steps(x, Encoding.of(w.dtype, 1), "away", floor), w)], [spec_of(x.astype("f"))]
+    )
+    with plans.use_backend(CpuBackend(lambda: 1)):
+        assert Executable(graph).optimized().outputs[0].op.is_nonnegative == (floor == 0)
+        np.testing.assert_array_equal(
+            Executable(graph)(x.astype("f"))[0], exact(prim, np.maximum(x, floor), w)
+        )
+
+
 _COMPILE = """
 from tensorkiln.kernels.integer.dots import TileShape, dots_for
 from tensorkiln.kernels.integer.product import integer_product
@@ -167,7 +196,7 @@ from tensorkiln.native.target import AVX2, AVX512, NEON
 from tensorkiln.native.types import I8
 
 for base, feature, instruction in [
-    (AVX2, "avxvnni", "vpdpbusd"), (AVX512, "avx512vnni", "vpdpbusd"), (AVX512, "avx512bw", "vpmaddwd"),
+    (AVX2, "avxvnni", "vpdpbusd"), (AVX512, "avx512vnni", "vpdpbusd"), (AVX512, "avx512bw", "vpmaddubsw"),
     (NEON, "dotprod", "sdot"),
 ]:
     target = base.on(base.triple, base.cpu, f"{base.features},+{feature}")

@@ -27,6 +27,15 @@ def offsets_along(shape: Shape, steps: Sequence[int]) -> Array:
     return offsets
 
 
+def numbers_in(w: Buffer) -> Array | None:
+    """Those of a constant."""
+    if (array := w.block.constant) is None or array.dtype != w.dtype:
+        return None
+    # As with `Buffer.over`, offsets count from the array's first element.
+    start = np.lib.stride_tricks.as_strided(array, (2,), (w.offset,), writeable=False)[1:]
+    return np.lib.stride_tricks.as_strided(start, w.shape, w.strides, writeable=False)
+
+
 def with_adjacent_channels(program: Program, x: Buffer) -> Buffer:
     return x if x.has_dense_axis(1) else copy(program, x, channels_last(x.ndim))
 

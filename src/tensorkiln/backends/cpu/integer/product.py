@@ -22,8 +22,11 @@ from .operands import Packing, Results, packed_weights, panel_columns, window_ta
 # Gathered rows of this size stay in the nearest cache, beside a panel of weights.
 _NEAR_BYTES = 12 << 10
 LINE_WORDS = 16
-# For one vector of sums to take in one word of each row.
-STEP_CYCLES = 0.65
+
+
+def product_cycles(dot: Dot) -> float:
+    """Roughly what one vector of sums takes for each level of depth."""
+    return 0.33 if dot.unit == 2 else 0.26 if dot.pairs_first else 0.13
 
 
 def tile_shape(
@@ -35,7 +38,8 @@ def tile_shape(
         covered = round_up(rows, shape.rows) * round_up(columns, shape.vectors * target.lanes)
         return covered * (1 + 0.15 / shape.vectors + 0.5 / shape.rows)
 
-    registers = target.tile_rows * target.tile_vectors + target.tile_vectors
+    # The instruction that adds pairs first needs a register for a vector of ones.
+    registers = (target.tile_rows + 1) * target.tile_vectors - bool(dot.pairs_first)
     shapes = [
         TileShape(dot, weight, height, vectors)
         for vectors in widths or range(1, target.tile_vectors + 2)
@@ -77,7 +81,7 @@ def multiply(
     )
     places = np.add.outer(np.arange(groups) * columns, panel_columns(columns, width, range(span)))
     panels, pitch = places.shape[1], round_up(packing.steps, LINE_WORDS) | LINE_WORDS
-    cycles = groups * rows * panels * shape.vectors * (packing.steps * STEP_CYCLES + 3)
+    cycles = groups * rows * panels * shape.vectors * (depth * product_cycles(dot) + 3)
     jobs = ceil_div(program.job_count(cycles), groups)
     if panels * packing.panel_bytes <= program.cache_bytes // 2:
         band, row_jobs = _NEAR_BYTES // (4 * pitch), min(jobs, ceil_div(rows, 2 * shape.rows))

@@ -16,8 +16,8 @@ from ..buffer import Buffer
 from ..program import Program, ceil_div, even_block, round_up
 from ..rules import result_spec
 from ..tail import Tail
-from .operands import Packing, Results, panel_columns, window_table, with_adjacent_channels
-from .product import LINE_WORDS, STEP_CYCLES, prefetch_pace, tile_shape
+from .operands import Packing, Results, numbers_in, panel_columns, window_table, with_adjacent_channels
+from .product import LINE_WORDS, prefetch_pace, product_cycles, tile_shape
 
 # What a core can stream from beyond its own caches, in bytes per cycle.
 _BANDWIDTH = 4
@@ -30,14 +30,6 @@ class Plan(NamedTuple):
     shape: TileShape
     # The most tiles that a job transforms at once.
     band: int
-
-
-def _numbers(w: Buffer) -> Array | None:
-    if (array := w.block.constant) is None or array.dtype != w.dtype:
-        return None
-    # As with `Buffer.over`, offsets count from the array's first element.
-    start = np.lib.stride_tricks.as_strided(array, (2,), (w.offset,), writeable=False)[1:]
-    return np.lib.stride_tricks.as_strided(start, w.shape, w.strides, writeable=False)
 
 
 def _largest_sum(prim: IntegerConv, dtype: dtypes.DType, filters: Array) -> float:
@@ -62,29 +54,25 @@ def _estimate(program: Program, dot: Dot, side: int, depth: int, out: Shape) -> 
     vectors = (
         round_up(tiles, shape.rows) * positions * ceil_div(columns, shape.vectors * lanes) * shape.vectors
     )
-    multiplying = vectors * (depth / 2 * STEP_CYCLES + 4) + tiles * positions * depth / lanes * 2
+    multiplying = vectors * (depth * product_cycles(dot) + 4) + tiles * positions * depth / lanes * 2
     streaming = 0 if is_cached else weight_bytes * ceil_div(tiles, band) / _BANDWIDTH
     return Plan(max(multiplying, streaming) + 0.3 * min(multiplying, streaming), side, shape, band)
 
 
-def plan_for(program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer) -> Plan | None:
-    """The quickest variant that is exact for these filters, if one beats the direct product."""
-    window, target, spec = prim.window, program.target, result_spec(prim, x, w)
-    if (window.size, window.stride, window.dilation, prim.groups, dot.unit) != ((3, 3), (1, 1), (1, 1), 1, 2):
+def plan_for(
+    program: Program, dot: Dot, prim: IntegerConv, x: Buffer, w: Buffer, rival: float
+) -> Plan | None:
+    """The quickest variant that is exact for these filters, if one clearly beats `rival` cycles."""
+    window, target = prim.window, program.target
+    if (window.size, window.stride, window.dilation, prim.groups) != ((3, 3), (1, 1), (1, 1), 1):
         return None
-    if w.shape[1] < 2 * target.lanes or w.shape[0] < target.panel or (filters := _numbers(w)) is None:
+    if w.shape[1] < 2 * target.lanes or w.shape[0] < target.panel or (filters := numbers_in(w)) is None:
         return None
-    largest, direct = (
-        _largest_sum(prim, x.dtype, filters),
-        spec.size / target.lanes * 9 * w.shape[1] / 2 * STEP_CYCLES,
-    )
-    plans = [
-        _estimate(program, dot, side, w.shape[1], spec.shape)
-        for side, v in VARIANTS.items()
-        if largest < v.limit
-    ]
+    largest, out = _largest_sum(prim, x.dtype, filters), result_spec(prim, x, w).shape
+    sides = [side for side, variant in VARIANTS.items() if largest < variant.limit]
+    plans = [_estimate(program, dot, side, w.shape[1], out) for side in sides]
     return min(
-        (plan for plan in plans if plan.cycles < 0.9 * direct), key=lambda plan: plan.cycles, default=None
+        (plan for plan in plans if plan.cycles < 0.9 * rival), key=lambda plan: plan.cycles, default=None
     )
 
 
@@ -116,7 +104,7 @@ def _targets(side: int, out: Buffer) -> Array:
 def convolve(
     program: Program, plan: Plan, prim: IntegerConv, x: Buffer, w: Buffer, tail: Tail | None
 ) -> Buffer:
-    (cycles, side, shape, band), filters = plan, _numbers(w)
+    (cycles, side, shape, band), filters = plan, numbers_in(w)
     assert filters is not None
     x, results = with_adjacent_channels(program, x), Results.of(program, result_spec(prim, x, w).shape, tail)
     out, positions, span = results.buffer, (side + 2) ** 2, shape.vectors * program.target.lanes
