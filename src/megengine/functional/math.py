@@ -12,6 +12,7 @@ from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.gather import gather
 from tensorkiln.prims.ranking import TopK
 from tensorkiln.prims.reduce import Max, Mean, Min, Prod
+from tensorkiln.transforms.autocast import autocast, raised
 
 from ..core.tensor import operations
 from ..core.tensor.arguments import as_int, as_number
@@ -92,7 +93,7 @@ def std(inp: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
 def norm(inp: Tensor, ord: float | None = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The vector norm of order `ord`, by default 2, along `axis` or of all elements."""
     reducer = reductions.vector_norm(2.0 if ord is None else float(as_number(ord)))
-    return wrap(reduce("norm", reducer, as_float(inp), axis, keepdims))
+    return wrap(reduce("norm", reducer, raised(as_float(inp)), axis, keepdims))
 
 
 def normalize(inp: Tensor, ord: float | None = None, axis: Any = None, eps: float = 1e-12) -> Tensor:
@@ -127,6 +128,7 @@ def matmul(
     return wrap(operations.matmul(inp1, inp2, transpose_a, transpose_b, compute_mode))
 
 
+@autocast(None)
 def dot(inp1: Tensor, inp2: Tensor) -> Tensor:
     """The inner product of two vectors. A scalar counts as a vector of equal elements."""
     x, y = promote(inp1, inp2, accepts=dtypes.NUMBERS)

@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 
 from tensorkiln.core.errors import ArgumentError
+from tensorkiln.passes.recompute import Limits
+
+_WORTH_RECOMPUTING = 1 << 14
 
 
 @dataclass
 class SublinearMemoryConfig:
-    """A hint that `trace` accepts. A compiled graph plans its memory itself, and recomputes nothing."""
+    """Makes `trace` keep only checkpoints of the forward pass, and recompute the values between them.
+
+    It tries `thresh_nr_try` spacings, and saves no memory below `lb_memory_mb`. The other settings are
+    hints, and have no effect.
+    """
 
     thresh_nr_try: int = 10
     genetic_nr_iter: int = 0
@@ -19,3 +26,6 @@ class SublinearMemoryConfig:
         for name, setting in vars(self).items():
             if setting < 0:
                 raise ArgumentError(f"SublinearMemoryConfig: {name} must not be negative, but is {setting}")
+
+    def _limits(self) -> Limits:
+        return Limits(int(self.lb_memory_mb * 2**20), _WORTH_RECOMPUTING, int(self.thresh_nr_try))

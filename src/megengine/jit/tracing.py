@@ -9,10 +9,13 @@ from tensorkiln.core.errors import ArgumentError, DTypeError
 from tensorkiln.core.interpreter import stack
 from tensorkiln.core.values import Value, concrete
 from tensorkiln.ops.encoded import declared, encoding_of, stored
+from tensorkiln.runtime.compile import Executable
 from tensorkiln.runtime.profile import Profile
 from tensorkiln.runtime.profiler import TimedExecutable
+from tensorkiln.runtime.recomputing import recomputing
 from tensorkiln.runtime.replay.checked import Replay, current_session, suspended
 from tensorkiln.runtime.replay.handles import rolled_back
+from tensorkiln.runtime.staged import Compiler
 from tensorkiln.transforms.tape import settled
 
 from ..core._imperative_rt.errors import TraceError
@@ -43,6 +46,7 @@ class trace:  # noqa: N801
     The Python code runs on every call, and its operations are then run together. With `without_host`
     it runs once for each form of the arguments, and must not read the numbers in a tensor.
     `capture_as_const` allows `dump`, as does `record_only`; `profiling` allows `get_profile`.
+    `dtr_config` and `sublinear_memory_config` trade time for memory.
     The other options are hints, and have no effect.
     """
 
@@ -71,9 +75,13 @@ class trace:  # noqa: N801
         self.__wrapped__ = function
         self._can_dump = capture_as_const or record_only
         self._profile = Profile() if profiling else None
-        self._replay = (
-            Replay(functools.partial(TimedExecutable, self._profile)) if self._profile else Replay()
+        compiler: Compiler = (
+            functools.partial(TimedExecutable, self._profile) if self._profile else Executable
         )
+        saving = dtr_config or sublinear_memory_config
+        if not isinstance(saving, DTRConfig | SublinearMemoryConfig | None):
+            raise DTypeError(f"trace: expected a DTRConfig or a SublinearMemoryConfig, not {saving!r}")
+        self._replay = Replay(recomputing(compiler, None if saving is None else saving._limits()))
         self._recordings = Recordings(function, self._replay) if without_host else None
         self._example: tuple[tuple[Any, ...], dict[str, Any]] | None = None
         self._output_names: list[str] | None = None

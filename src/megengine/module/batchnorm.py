@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
+from tensorkiln.transforms.autocast import autocast, current_policy, raised
 
 from ..functional.nn import batch_norm
 from ..tensor import Tensor
@@ -76,6 +77,11 @@ class _BatchNorm(_AffineNorm):
         tracked = self.freeze or self.track_running_stats
         running = (self.running_mean, self.running_var) if tracked else (None, None)
         training = not self.freeze and (self.training or not tracked)
+        if self.freeze and current_policy() is not None:
+            # MegEngine computes a frozen norm by plain arithmetic with its float32 parameters.
+            wide = Tensor.wrap(raised(inp.value))
+            with autocast(None):
+                return _BatchNorm.forward(self, wide)
         out: Tensor = batch_norm(
             inp, *running, weight, bias, training=training, momentum=self.momentum, eps=self.eps
         )

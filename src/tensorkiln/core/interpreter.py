@@ -26,6 +26,8 @@ class Interpreter:
     name: ClassVar[str]
     # True for one that must also see primitives none of whose operands it owns.
     sees_constants: ClassVar[bool] = False
+    # True for one that a backward pass must not see.
+    forward_only: ClassVar[bool] = False
 
     level: int
     alive: bool = True
@@ -108,6 +110,11 @@ def hand_over(interpreter: Interpreter, prim: Primitive[Any], args: Sequence[Val
 def no_transforms() -> contextlib.AbstractContextManager[None]:
     """Evaluate eagerly, whatever is on the stack."""
     return _using(())
+
+
+def for_backward() -> contextlib.AbstractContextManager[None]:
+    """Hide the interpreters that are only for forward passes."""
+    return _using(tuple(entry for entry in stack.get() if not entry.forward_only))
 
 
 class _ShapeInference(Interpreter):

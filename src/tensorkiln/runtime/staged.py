@@ -35,19 +35,19 @@ class StagedExecutable:
                 self._results.setdefault(node.args[0], []).append(node)
         effects = [node for node in nodes if isinstance(node.op, Primitive) and node.op.has_effects]
         bodies = self._partition(effects)
-        self._last_reads = _reads(bodies[-1], graph.outputs, graph.inputs[:updated])
-        self._last = compiler(_subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
+        self._last_reads = reads_of(bodies[-1], graph.outputs, graph.inputs[:updated])
+        self._last = compiler(subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
         self._stages: list[_Stage] = []
         # For each stage, the values that nothing after it reads.
         self._spent: list[list[Node]] = []
         needed = set(self._last_reads)
         for body, effect in zip(bodies[-2::-1], effects[::-1], strict=True):
-            reads = _reads(body, ())
+            reads = reads_of(body, ())
             self._spent.insert(0, list({*reads, *effect.args} - needed))
             needed.update(effect.args)
             writes = tuple(node for node in body if node in needed)
             needed.update(reads)
-            executable = compiler(_subgraph(body, reads, writes), 0) if writes else None
+            executable = compiler(subgraph(body, reads, writes), 0) if writes else None
             self._stages.insert(0, _Stage(executable, reads, writes, effect))
 
     def _partition(self, effects: Sequence[Node]) -> list[list[Node]]:
@@ -93,13 +93,13 @@ class StagedExecutable:
         return self._last.run_updating(state, *others)
 
 
-def _reads(body: Sequence[Node], outputs: Sequence[Node], first: Sequence[Node] = ()) -> tuple[Node, ...]:
+def reads_of(body: Sequence[Node], outputs: Sequence[Node], first: Sequence[Node] = ()) -> tuple[Node, ...]:
     inside = set(body)
     used = [*first, *[arg for node in body for arg in node.args], *outputs]
     return tuple(dict.fromkeys(n for n in used if n not in inside and not isinstance(n.op, Constant)))
 
 
-def _subgraph(body: Sequence[Node], reads: Sequence[Node], writes: Sequence[Node]) -> Graph:
+def subgraph(body: Sequence[Node], reads: Sequence[Node], writes: Sequence[Node]) -> Graph:
     inputs = tuple(Node(Input(position), (), node.spec) for position, node in enumerate(reads))
     copies = dict(zip(reads, inputs, strict=True))
     for node in body:

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..core.dtypes import FLOATS
 from ..core.errors import DTypeError, ShapeError
-from ..core.interpreter import Abstract, Interpreter, stack, top_level
+from ..core.interpreter import Abstract, Interpreter, for_backward, stack, top_level
 from ..core.primitive import Composite, Derivatives, Primitive, overwrite
 from ..core.values import Array, Handle, Tracer, Value, concrete, spec_of
 from ..prims.broadcast import or_zeros
@@ -24,12 +24,27 @@ from ..prims.elementwise import add
 from ..prims.shape import stop_gradient
 
 _serial = itertools.count()
+# While set, it is given each new node, with the operands and the results. See `runtime.dtr`.
+storage: Callable[[Node, Sequence[Value], Sequence[Value]], None] | None = None
+
+
+class Stored(Tracer):
+    """What `storage` may put in the place of a saved value."""
+
+    __slots__ = ()
+
+    def load(self) -> Array:
+        raise NotImplementedError
+
+
+def _loaded(saved: Sequence[Value]) -> list[Value]:
+    return [value.load() if isinstance(value, Stored) else value for value in saved]
 
 
 class Node:
     """One application of a primitive, or with `prim` None, a point where a recorder began to watch."""
 
-    __slots__ = ("__weakref__", "args", "outs", "parents", "prim", "recorders", "serial")
+    __slots__ = ("__weakref__", "args", "cells", "outs", "parents", "prim", "recorders", "serial")
 
     def __init__(
         self,
@@ -41,6 +56,8 @@ class Node:
     ) -> None:
         self.prim, self.parents, self.recorders, self.args, self.outs = prim, parents, recorders, args, outs
         self.serial = next(_serial)
+        # What `storage` knows of each result.
+        self.cells: Sequence[Any] = ()
         reference = weakref.ref(self)
         for recorder in recorders:
             recorder.nodes.append(reference)
@@ -48,7 +65,7 @@ class Node:
     def leave(self, recorder: Recorder) -> None:
         """Stop serving `recorder`, and free the saved values if it was the last."""
         if self.recorders == (recorder,):
-            self.recorders = self.parents = self.args = self.outs = ()
+            self.recorders = self.parents = self.args = self.outs = self.cells = ()
         elif self.recorders:
             self.recorders = tuple(other for other in self.recorders if other is not recorder)
 
@@ -104,9 +121,13 @@ class Tape(Interpreter):
             saved[position] = Abstract(inner[position])
         if not prim.multiple_results:
             node = Node(prim, parents, recorders, saved, (result if results else Abstract(result),))
+            if storage is not None:
+                storage(node, args, (result,))
             return Tracked(self, result, node, 0)
         outs = [out if i in results else Abstract(out) for i, out in enumerate(result)]
         node = Node(prim, parents, recorders, saved, outs)
+        if storage is not None:
+            storage(node, args, result)
         return tuple(
             [Tracked(self, out, node, i) if out.dtype in FLOATS else out for i, out in enumerate(result)]
         )
@@ -161,8 +182,11 @@ class Recorder:
         Saved values are freed on the way unless `retain` is set. If this recorder is still recording,
         it records the pass too; that needs `retain`.
         """
+        if (active := stack.get()) and any(entry.forward_only for entry in active):
+            with for_backward():
+                return self.gradients(outputs, cotangents, sources, retain)
         # A replay can take the whole pass in one step.
-        if (active := stack.get()) and not self.recording and hasattr(active[-1], "pull_back"):
+        if active and not self.recording and hasattr(active[-1], "pull_back"):
             whole: list[Value | None] | None = active[-1].pull_back(self, outputs, cotangents, sources)
             if whole is not None:
                 return whole
@@ -193,6 +217,8 @@ class Recorder:
             return
         if prim is not None:
             args, outs = node.args, node.outs
+            if node.cells:
+                args, outs = _loaded(args), _loaded(outs)
             if self.recording or len(node.recorders) > 1:
                 args = [self._retrack(arg, edge) for arg, edge in zip(args, parents, strict=True)]
                 outs = [self._retrack(out, (node, index)) for index, out in enumerate(outs)]

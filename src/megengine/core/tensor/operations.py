@@ -18,6 +18,7 @@ from tensorkiln.prims.elementwise import less, neg, where
 from tensorkiln.prims.pointwise import Elementwise, Fused, cast, fused
 from tensorkiln.prims.reduce import Mean, Prod
 from tensorkiln.prims.shape import reshape
+from tensorkiln.transforms.autocast import autocast, current_policy, lowered, raised
 
 from .arguments import as_axes, as_int, as_ints, as_shape
 from .promotion import as_value, promote
@@ -78,7 +79,7 @@ def remainder(x: Any, y: Any) -> Value:
 def power(x: Any, y: Any) -> Value:
     """Always a float."""
     if type(y) is int or type(y) is float:
-        return constant_power(as_float(x), y)
+        return constant_power(raised(as_float(x)), y)
     return binary(elementwise.power, x, y)
 
 
@@ -98,10 +99,15 @@ def matmul(
         raise ArgumentError(f"matmul: compute_mode must be 'default' or 'float32', not {compute_mode!r}")
     if isinstance(a, Handle) and isinstance(b, Handle) and a.value.dtype is b.value.dtype is float32:
         x, y = a.value, b.value
+    elif current_policy() is not None and not (encoding_of(as_value(a)) or encoding_of(as_value(b))):
+        x, y = lowered(as_float(a)), lowered(as_float(b))
     else:
         x, y = promote(a, b, accepts=dtypes.NUMBERS)
         if x.dtype in dtypes.INTEGERS and not (encoding_of(x) or encoding_of(y)):
             x, y = cast(x, dtypes.int32), cast(y, dtypes.int32)
+    if len(x.shape) == len(y.shape) == 1 and current_policy() is not None:
+        with autocast(None):  # This is `dot`, which mixed precision leaves alone.
+            return matmul(a, b, transpose_a, transpose_b)
     return products.matmul(x, y, bool(transpose_a), bool(transpose_b))
 
 

@@ -17,6 +17,7 @@ from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.reduce import Mean
 from tensorkiln.prims.shape import reshape
 from tensorkiln.prims.slicing import Concat, Split, pad
+from tensorkiln.transforms.autocast import autocast
 
 from ...core.tensor.promotion import as_value
 from ...tensor import Tensor, wrap
@@ -93,6 +94,7 @@ def _extended(x: Value, bias: Any, with_zeros: bool) -> Value:
     return Concat(1)(x, *extra) if extra else x
 
 
+@autocast(None)
 def multi_head_attention(
     query: Tensor,
     key: Tensor,

@@ -3,11 +3,13 @@
 import math
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
+from tensorkiln.core.interpreter import stack
 from tensorkiln.core.values import Shape, Value
 from tensorkiln.ops.convolution import convolve, convolve_transposed, symmetric_window
 from tensorkiln.prims.bilinear import WithBias
 from tensorkiln.prims.matmul import MatMul
 from tensorkiln.prims.shape import reshape
+from tensorkiln.transforms.autocast import lowered
 from tensorkiln.transforms.storage import store_as_filter
 
 from ...core.tensor.promotion import as_value, promote
@@ -21,8 +23,10 @@ _product_with_bias = WithBias(_product)
 def linear(inp: Tensor, weight: Tensor, bias: Tensor | None = None, compute_mode: str = "default") -> Tensor:
     """`inp @ weight.T + bias`, where `weight` is (out features, in features)."""
     x, w, b = as_value(inp), as_value(weight), optional(bias)
+    if stack.get():
+        x, w, b = lowered(x), lowered(w), None if b is None else lowered(b)
     if x.dtype != w.dtype:
-        x, w = promote(inp, weight)
+        x, w = promote(wrap(x), wrap(w))
     shape, features = x.shape, w.shape
     if not shape or len(features) < 2 or shape[-1] != features[-1]:
         raise ShapeError(f"linear: input {shape} does not fit weight {features}, which is (out, in) features")
@@ -33,7 +37,7 @@ def linear(inp: Tensor, weight: Tensor, bias: Tensor | None = None, compute_mode
     out = _product_with_bias(x, w, b) if fuse and b is not None else _product(x, w)
     if flatten:
         out = reshape(out, (*features[:-2], *shape[:-1], features[-2]))
-    return wrap(out) if fuse or bias is None else wrap(out) + bias
+    return wrap(out) if fuse or b is None else wrap(out) + wrap(b)
 
 
 def _filter(op: str, weight: Tensor, rank: int, groups: int) -> tuple[Value, int]:
@@ -66,8 +70,10 @@ def _convolve(
     inp, weight, bias = operands
     choice(op, "conv_mode", conv_mode, ("cross_correlation",))
     x, (w, groups) = with_rank(op, floating(inp), rank + 2), _filter(op, weight, rank, groups)
+    if rank < 3 and stack.get():
+        x, w, bias = lowered(x), lowered(w), None if bias is None else wrap(lowered(as_value(bias)))
     if x.dtype != w.dtype:
-        x, w = promote(inp, wrap(w), floating=True)
+        x, w = promote(wrap(x), wrap(w), floating=True)
     window = symmetric_window(
         w.shape[2:],
         per_axis(op, "stride", geometry[0], rank),

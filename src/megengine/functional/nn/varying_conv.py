@@ -6,6 +6,7 @@ from tensorkiln.ops import varying_conv
 from tensorkiln.ops.convolution import symmetric_window
 from tensorkiln.prims.shape import reshape
 from tensorkiln.prims.window import Window
+from tensorkiln.transforms.autocast import autocast
 
 from ...core.tensor.promotion import as_value, promote
 from ...tensor import Tensor
@@ -36,6 +37,7 @@ def _biased(out: Value, bias: Tensor | None) -> Tensor:
     return Tensor.wrap(out) if bias is None else Tensor.wrap(out) + bias
 
 
+@autocast(None)
 def local_conv2d(
     inp: Tensor,
     weight: Tensor,
@@ -59,6 +61,7 @@ def local_conv2d(
     return _biased(varying_conv.local_conv(x, w, window), bias)
 
 
+@autocast(None)
 def deformable_conv2d(
     inp: Tensor,
     weight: Tensor,
@@ -83,6 +86,7 @@ def deformable_conv2d(
     return _biased(varying_conv.deformable_conv(x, w, moves, scales, window, groups), bias)
 
 
+@autocast(None)
 def region_restricted_conv(
     inp: Tensor,
     weight: Tensor,

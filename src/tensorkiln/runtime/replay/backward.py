@@ -38,7 +38,7 @@ def describe(
             node = reference()
             if node is None:
                 continue
-            if node.recorders != alone or (prim := node.prim).__class__ is CustomDerivative:
+            if node.recorders != alone or node.cells or (prim := node.prim).__class__ is CustomDerivative:
                 return None
             places[node] = len(places)
             form.append(id(prim))
