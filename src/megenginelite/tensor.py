@@ -34,7 +34,9 @@ def lite_dtype_2_numpy(dtype: LiteDataType) -> Any:
 
 
 def _as_dtype(given: Any) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(lite_dtype_2_numpy(LiteDataType(given)) if isinstance(given, int) else given)
+    dtype: np.dtype[Any] = np.dtype(
+        lite_dtype_2_numpy(LiteDataType(given)) if isinstance(given, int) else given
+    )
     if (dtype := np.dtype(dtype.name)) not in _LITE_TYPES:
         raise DTypeError(f"Lite has no dtype {dtype}; use one of {', '.join(map(str, _LITE_TYPES))}")
     return dtype

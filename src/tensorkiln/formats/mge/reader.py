@@ -10,6 +10,7 @@ import numpy as np
 
 from ..atomic import StrPath
 from ..errors import FileFormatError, UnsupportedModelError
+from ..mapped import private_copy
 from . import schema
 from .flatbuffer import Buffer, Table
 from .layouts import FBS, FBS_V2, Layout
@@ -18,6 +19,7 @@ from .operators.table import KINDS, make, unsupported
 from .program import CARRIERS, INPUT, Metadata, Operator, Program, StoredTensor, StoredType, Var
 
 _ALIGNMENT = 64
+_WORTH_MAPPING = 1 << 22
 _TEST_CASES = b"mgbtest0"
 # Where each kind of fbs file keeps the size of its tensor data, which follow it.
 _DATA_SIZE_AT = {b"MGBC": 16, b"MGBS": 8}
@@ -46,6 +48,8 @@ def read_program(source: Source) -> Program:
 
 def _contents(file: io.BufferedReader, size: int) -> memoryview:
     """All of `file`, in memory that is aligned for vector loads."""
+    if size >= _WORTH_MAPPING and (mapped := private_copy(file)) is not None:
+        return mapped
     room = np.empty(size + _ALIGNMENT, np.uint8)
     data = room[-room.ctypes.data % _ALIGNMENT :][:size].data
     filled = data[: file.readinto(data)]

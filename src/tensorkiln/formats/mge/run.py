@@ -67,7 +67,7 @@ def apply(op: Operator, args: Sequence[Value]) -> Sequence[Value | None]:
             result = rule(op, *args)
     except TransformError:
         raise
-    except (TensorkilnError, ArithmeticError, IndexError, ValueError) as error:
+    except (TensorkilnError, ArithmeticError, IndexError, MemoryError, ValueError) as error:
         kind = type(error) if isinstance(error, TensorkilnError) else ShapeError
         raise kind(f"in the operator {op.kind}{f' {op.name[:80]!r}' if op.name else ''}: {error}") from None
     results = [result] if isinstance(result, np.ndarray | Tracer) else result

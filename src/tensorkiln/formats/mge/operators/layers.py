@@ -111,6 +111,8 @@ def pool(op: Operator, x: Value, size: Value | None = None) -> Value:
         counts = (integers(size) * 2)[:2]
         return in_layout(op, pooling.adaptive_pool(op.kind, x, counts, op["mode"] != "MAX"))
     window = window_of(op)
+    if any(before > size for (before, _), size in zip(window.padding, window.size, strict=True)):
+        raise ShapeError(f"the padding {window.padding} is wider than the window {window.size}")
     if op["mode"] == "MAX":
         return in_layout(op, pooling.max_pool(x, window))
     return in_layout(op, pooling.average_pool(x, window, op["mode"] == "AVERAGE"))

@@ -22,6 +22,8 @@ from .table import integers, operator, with_rank
 _FILTERS = tuple(method.upper() for method in sampling.TAPS)
 _BORDERS = tuple(border.upper() for border in sampling.BORDERS)
 _NCHW = ("NCHW",)
+# Tables grow with the square of these settings, which real models keep to a few dozen.
+_REACH = range(256)
 
 
 def _size(value: Value, count: int = 2) -> Shape:
@@ -74,7 +76,7 @@ def _deformable_roi_pool(op: Operator, x: Value, boxes: Value, moves: Value) -> 
     return regions.deformable_roi_pool(x, boxes, shifts, *options), None
 
 
-@operator("CorrelationForward", "Correlation", 2, format=_NCHW)
+@operator("CorrelationForward", "Correlation", 2, format=_NCHW, pad_size=_REACH, max_displacement=_REACH)
 def _correlate(op: Operator, first: Value, second: Value) -> Value:
     sizes = op["kernel_size"], op["max_displacement"], op["stride1"], op["stride2"], op["pad_size"]
     return correlation(first, second, *sizes, op["is_multiply"])
