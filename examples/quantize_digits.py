@@ -1,4 +1,4 @@
-"""Take the ResNet of `train_digits.py` to int8: train it with simulated quantization, dump it, run it in Lite.
+"""Take the ResNet of `train_digits.py` to int8: simulate quantization, convert, dump, and run in Lite.
 
 This is an ordinary MegEngine program. It starts from that example's checkpoint, and makes one if needed.
 """

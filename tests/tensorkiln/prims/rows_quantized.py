@@ -42,7 +42,7 @@ def rounding(ties, dtype):
 
 
 def of_bytes(prim, *args, formula):
-    return Row(prim, *args, dtypes=[int8], formula=formula)
+    return Row(prim, *args, dtypes=[int8], formula=lambda *xs: formula(*[x.astype(float) for x in xs]))
 
 
 SCALES, ZEROS = np.array([[0.25], [1], [2]]), np.array([[0], [-3], [9]])

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from emulation import needs_emulator, run_on_arm
 from kernel_cases import pick
 
 from tensorkiln.backends.cpu.backend import CpuBackend
@@ -16,7 +17,7 @@ from tensorkiln.core.encoding import Encoding
 from tensorkiln.core.values import spec_of
 from tensorkiln.kernels.integer.dots import Dot
 from tensorkiln.native import llvm
-from tensorkiln.native.target import AVX2, TARGETS
+from tensorkiln.native.target import AVX2, NEON, TARGETS
 from tensorkiln.native.types import I8, I16, U8
 from tensorkiln.ops.quantized import QuantizedProduct
 from tensorkiln.prims.conv import Conv
@@ -186,6 +187,18 @@ def test_inputs_that_came_through_a_relu(floor):
         np.testing.assert_array_equal(
             Executable(graph)(x.astype("f"))[0], exact(prim, np.maximum(x, floor), w)
         )
+
+
+@needs_emulator
+@pytest.mark.parametrize(("features", "groups"), [("+neon,+dotprod", 1), ("+neon", 1), ("+neon", 12)])
+def test_arm_code_under_an_emulator(features, groups, tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = random_bytes(rng, (1, 12, 5, 6), np.uint8), random_bytes(rng, (12, 12 // groups, 3, 3), np.int8)
+    encodings = Encoding.of(x.dtype, 0.1, 77), Encoding.of(w.dtype, 0.3), Encoding.of(w.dtype, 25)
+    prim = QuantizedProduct(Conv(Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), groups), *encodings)
+    program, (out,) = CpuBackend(lambda: 1, NEON.on(NEON.triple, NEON.cpu, features)).lower(prim, [x, w])
+    with plans.use_backend(ReferenceBackend()):
+        np.testing.assert_array_equal(run_on_arm(program, out, [x, w], tmp_path), prim(x, w))
 
 
 _COMPILE = """
