@@ -209,3 +209,13 @@ def test_a_loaded_model_can_be_saved_again():
     file = io.BytesIO()
     save_model(load_model(dumped(BLOCK, (1, 3, 5, 5))), file)
     check(BLOCK, file.getvalue(), (2, 3, 6, 4))
+
+
+def test_what_comes_before_a_selection_is_one_graph():
+    def chosen(x):
+        y = F.exp(BLOCK(x))
+        return y[y > 1.5] * 2
+
+    model = load_model(dumped(chosen, (1, 3, 5, 5)))
+    first, _ = model.split(model.specs())
+    assert {"with_bias", "exp"} <= {getattr(node.op, "name", "") for node in trace(first, model.specs()).nodes()}

@@ -16,6 +16,7 @@ from .errors import FileFormatError
 
 # A length, or any length: None, or a name that the file gives to it.
 Dimension: TypeAlias = int | str | None
+Function: TypeAlias = Callable[..., Sequence[Value]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +58,15 @@ class Model:
     """`function` maps one value per input to one value per output.
 
     It is pure, closes over the weights, and can be run or traced any number of times at any shapes that
-    the inputs allow. It may read numbers with `concrete`, but such a model is then run without compiling.
+    the inputs allow. It may read numbers with `concrete`, but is then compiled at most in part.
     """
 
     inputs: tuple[ModelInput, ...]
     outputs: tuple[str, ...]
-    function: Callable[..., Sequence[Value]]
+    function: Function
+    # For a model that reads numbers. Given the inputs' specs, it returns a first part that does not, and can
+    # be compiled, and the rest as a function of that part's results.
+    split: Callable[[Sequence[Spec]], tuple[Function, Function]] | None = None
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -27,8 +27,8 @@ _MAX_COUNTED = 1024
 class Session:
     """Checks a model's inputs, and compiles it once for each of up to `capacity` signatures.
 
-    A model whose shapes depend on the numbers in its inputs runs operator by operator, as do signatures
-    that are too rare to earn a place. Several threads may call one session at once.
+    A model whose shapes depend on the numbers in its inputs runs operator by operator from there on, as do
+    signatures that are too rare to earn a place. Several threads may call one session at once.
     """
 
     def __init__(self, model: Model, capacity: int = 8) -> None:
@@ -83,7 +83,7 @@ class Session:
             try:
                 graph = trace(self.model.function, specs)
             except TransformError:
-                return self.model.function
+                return self._compile_first_part(specs)
             except ShapeError as error:
                 if not specs:
                     raise
@@ -93,6 +93,13 @@ class Session:
                 )
                 raise type(error)(f"the model cannot run when {given}: {error}") from None
             return Executable(graph)
+
+    def _compile_first_part(self, specs: Sequence[Spec]) -> _Runner:
+        if self.model.split is None:
+            return self.model.function
+        first, rest = self.model.split(specs)
+        compiled = Executable(trace(first, specs))
+        return lambda *values: rest(*compiled(*values))
 
 
 def _as_value(entry: ModelInput, given: ArrayLike) -> Array:

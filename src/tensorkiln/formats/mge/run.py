@@ -136,7 +136,21 @@ def as_model(program: Program) -> Model:
     inputs = tuple(
         ModelInput(name, t.dtype.carrier, t.shape or None, resizable=True) for name, t in described
     )
-    return Model(inputs, program.output_names, Runner(program.inputs, program.outputs, program.operators()))
+    whole = Runner(program.inputs, program.outputs, program.operators())
+    return Model(inputs, program.output_names, whole, functools.partial(_split, program))
+
+
+def _split(program: Program, specs: Sequence[Spec]) -> tuple[Runner, Runner]:
+    """The operators whose shapes follow from `specs`, and the others. Both have the constants they need."""
+    known: dict[Var, Value | None] = dict(zip(program.inputs, map(Abstract, specs), strict=True))
+    operators = program.operators()
+    infer(operators, known)
+    later = [op for op in operators if all(known[var] is None for var in op.outputs)]
+    wanted = dict.fromkeys([*[var for op in later for var in op.inputs], *program.outputs])
+    handed = [var for var in wanted if known[var] is not None and var.constant is None]
+    constants = dict.fromkeys(var.owner for var in wanted if var.constant is not None)
+    first = Runner(program.inputs, handed, running_order(handed))
+    return first, Runner(handed, program.outputs, [*constants, *later])
 
 
 def infer(operators: Sequence[Operator], known: dict[Var, Value | None]) -> None:
