@@ -1,4 +1,6 @@
-"""Time `mx.nd` operators beside the original: python benchmarks/mxnet_operators.py ORIGINAL_PYTHON [small|large]
+"""Time `mx.nd` operators beside the original.
+
+    python benchmarks/mxnet_operators.py ORIGINAL_PYTHON [small|large]
 
 Each side runs in its own process and waits for every result. A ratio above 1 means that we are faster.
 """
@@ -9,19 +11,22 @@ import sys
 import time
 
 SMALL = """
-x + y; x * 2; x.__iadd__(y); x > 0; nd.relu(x); nd.exp(x, out=y); x.sum(); x.sum(axis=1); nd.dot(x, y); nd.softmax(x);
-x.T; x.reshape(2, 8); x[1]; x[:, 1:3]; x.__setitem__(1, 0.5); nd.concat(x, y, dim=0); nd.zeros((4, 4)); nd.array(host);
-x.asnumpy(); nd.FullyConnected(x, y, b, num_hidden=4); nd.take(x, b); nd.random.uniform(shape=(4, 4));
-nd.sgd_mom_update(x, y, m, lr=0.1, momentum=0.9, out=x); gradient(lambda: (w * y).sum()); a + a; a.sum(1)
+x + y; x * 2; x.__iadd__(y); x > 0; nd.relu(x); nd.exp(x, out=y); x.sum(); x.sum(axis=1); nd.dot(x, y);
+nd.softmax(x); x.T; x.reshape(2, 8); x[1]; x[:, 1:3]; x.__setitem__(1, 0.5); nd.concat(x, y, dim=0);
+nd.zeros((4, 4)); nd.array(host); x.asnumpy(); nd.FullyConnected(x, y, b, num_hidden=4); nd.take(x, b);
+nd.random.uniform(shape=(4, 4)); nd.sgd_mom_update(x, y, m, lr=0.1, momentum=0.9, out=x);
+gradient(lambda: (w * y).sum()); a + a; a.sum(1)
 """
 LARGE = """
 gradient(lambda: nd.Pooling(images, (3, 3), stride=(2, 2), pad=(1, 1)));
-nd.UpSampling(images, scale=2, sample_type='nearest'); nd.contrib.BilinearResize2D(images, height=100, width=100);
+nd.UpSampling(images, scale=2, sample_type='nearest');
+nd.contrib.BilinearResize2D(images, height=100, width=100);
 nd.contrib.ROIAlign(images, rois, (7, 7), 1, 2); nd.contrib.ROIAlign(images, rois, (7, 7), 1);
 nd.ROIPooling(images, rois, (7, 7), 1); nd.contrib.box_nms(found, 0.45, 0.01, 400, id_index=0);
 nd.topk(table, k=5); nd.sort(table); nd.dot(csr, table); nd.dot(csr, table[:256], transpose_a=True);
 gradient(lambda: nd.Embedding(words, table, *table.shape, sparse_grad=True));
-nd.adam_update(weight, rows, *moments, lr=0.1, out=weight); nd.adam_update(weight, table, *moments, lr=0.1, out=weight)
+nd.adam_update(weight, rows, *moments, lr=0.1, out=weight);
+nd.adam_update(weight, table, *moments, lr=0.1, out=weight)
 """
 
 
@@ -56,8 +61,12 @@ def operands(large):
             "words": nd.array(words),
             "rois": nd.array(np.hstack([rng.randint(0, 4, (300, 1)), boxes[:300] * 42])),
             "found": nd.array(np.hstack([rng.randint(0, 20, (50000, 1)), rng.rand(50000, 1), boxes])[None]),
-            "csr": nd.sparse.csr_matrix((rng.rand(5120), np.sort(words).ravel(), np.arange(257) * 20), (256, 50000), dtype="float32"),
-            "rows": nd.sparse.row_sparse_array((rng.rand(500, 64), np.arange(500) * 9), table.shape, dtype="float32"),
+            "csr": nd.sparse.csr_matrix(
+                (rng.rand(5120), np.sort(words).ravel(), np.arange(257) * 20), (256, 50000), dtype="float32"
+            ),
+            "rows": nd.sparse.row_sparse_array(
+                (rng.rand(500, 64), np.arange(500) * 9), table.shape, dtype="float32"
+            ),
         }
     return found
 

@@ -164,7 +164,7 @@ Prop = TypeVar("Prop", bound=type[CustomOpProp])
 
 
 def register(reg_name: str) -> Callable[[Prop], Prop]:
-    """A decorator for a `CustomOpProp`, whose constructor then gets the other arguments of `Custom` as text."""
+    """A decorator for a `CustomOpProp`, whose constructor gets the other arguments of `Custom` as text."""
 
     def decorate(prop_cls: Prop) -> Prop:
         custom.REGISTERED[reg_name] = lambda **arguments: _Definition(prop_cls(**arguments))

@@ -289,7 +289,8 @@ check(
     "lambda x, y: nd.contrib.foreach(lambda d, s: (d[0] * d[1], s), [x, y], [])", normal(3, 2), normal(3, 2)
 )
 check(
-    "lambda x: (lambda out, last: (out[:2], out.shape, last[1]))(*nd.contrib.while_loop(lambda i, s: i < 2, lambda i, s: (s * 2, [i + 1, s * s]), [nd.zeros(1), x], 4))",
+    "lambda x: (lambda out, last: (out[:2], out.shape, last[1]))(*nd.contrib.while_loop("
+    "lambda i, s: i < 2, lambda i, s: (s * 2, [i + 1, s * s]), [nd.zeros(1), x], 4))",
     normal(2),
 )
 check("lambda x: nd.contrib.cond(x.sum() > 99, lambda: x * 2, lambda: x * x)", normal(2))

@@ -20,7 +20,8 @@ for kind in ["elu", "gelu", "leaky", "selu"]:
 check("nd.LeakyReLU", X, normal(3), act_type="prelu")
 check("nd.LeakyReLU", X, gamma=normal(1), act_type="prelu")
 check(
-    "lambda x: nd.concat(*nd.LeakyReLU(x, act_type='rrelu', lower_bound=0.2, upper_bound=0.2)[:1], dim=0).reshape(-1)",
+    "lambda x: nd.concat(*nd.LeakyReLU(x, act_type='rrelu', lower_bound=0.2, upper_bound=0.2)[:1], "
+    "dim=0).reshape(-1)",
     normal(1, 6),
     grad=False,
 )
@@ -178,8 +179,8 @@ check(
     grad=False,
 )
 check(
-    "nd.contrib.hawkesll", uniform(2, 3, low=0.5), uniform(3), uniform(3, low=0.5), uniform(2, 3), uniform(2, 4),
-    integers(2, 4, high=3), array([4.0, 2]), array([6.0, 5]), grad=False,
+    "nd.contrib.hawkesll", uniform(2, 3, low=0.5), uniform(3), uniform(3, low=0.5), uniform(2, 3),
+    uniform(2, 4), integers(2, 4, high=3), array([4.0, 2]), array([6.0, 5]), grad=False,
 )  # fmt: skip
 
 

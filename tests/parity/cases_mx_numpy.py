@@ -101,21 +101,25 @@ for expression in [
     )
 
 EXPRESSIONS = """
-    x.sum(); x.sum((0, 2), keepdims=True); np.prod(x, 1); x.mean(-1); x.max(); np.min(x, axis=0); x.var(1); x.std(ddof=1);
-    x.argmax(); np.argmin(x, 1); (x > 0).all(1); (x > 0).any(); np.cumsum(x, 1); np.sort(x).sum(0) * 0 + x[0];
-    np.argsort(x); np.trace(x); np.diff(x, 2); np.dot(x, m.T); np.dot(m[0], m[1]); x @ m.T; np.matmul(m, x[0, 0]);
-    np.tensordot(x, m); np.tensordot(x, m, ([1], [0])); np.outer(y, m); np.inner(m, m); np.linalg.norm(x);
-    np.einsum('bij,ik->bkj', x, m); np.linalg.norm(x, axis=1, keepdims=True); x.reshape(4, -1); x.flatten(); x.T;
-    x.transpose(1, 0, 2); np.swapaxes(x, 0, -1); np.moveaxis(x, 0, 2); np.expand_dims(x, 1); y.squeeze();
-    np.broadcast_to(y, (2, 3, 2)); np.concatenate([m, y], 1); np.concatenate([m, y], None); np.stack([m, m], 1);
-    np.vstack([m, m]); np.hstack([m, y]); np.dstack([m, m]); np.column_stack([m, y]); np.split(x, 2, 2);
-    np.split(x, [1], 1); np.repeat(m, 2, 0); np.tile(y, 2); np.flip(x, 1); np.flip(m); np.rot90(m); np.roll(x, 5);
-    np.roll(x, (1, -1), (1, 2)); np.diag(m, 1); np.diagonal(x, 0, 1, 2); np.tril(x, -1); np.clip(x, -0.5, None);
-    np.where(m > 0, m, y); np.where(m > 0, 2, m); np.where(m > 0, 1, -1) * m; np.zeros_like(m) + np.ones((4,)) * m;
-    np.full_like(y, 3) * np.arange(2) + np.eye(3, 2) * y; np.full((3,), 2.0) * np.linspace(0, 1, 3) * y; x.astype('float64');
-    np.take(x, np.arange(2), axis=1); x[1]; x[:, 1, ::2]; x[0, 1:3]; -x; abs(x); 2 ** x; np.copy(x);
-    npx.reshape(x, (-2, -5)); npx.reshape(x, (-4,)); npx.reshape(x, (-6, 1, -1, -2, -2)); npx.reshape(y, (-2, -3));
-    npx.relu(x); npx.softmax(x); npx.batch_flatten(x); npx.batch_dot(x, x, transpose_b=True);
+    x.sum(); x.sum((0, 2), keepdims=True); np.prod(x, 1); x.mean(-1); x.max(); np.min(x, axis=0);
+    x.var(1); x.std(ddof=1); x.argmax(); np.argmin(x, 1); (x > 0).all(1); (x > 0).any(); np.cumsum(x, 1);
+    np.sort(x).sum(0) * 0 + x[0]; np.argsort(x); np.trace(x); np.diff(x, 2); np.dot(x, m.T);
+    np.dot(m[0], m[1]); x @ m.T; np.matmul(m, x[0, 0]); np.tensordot(x, m);
+    np.tensordot(x, m, ([1], [0])); np.outer(y, m); np.inner(m, m); np.linalg.norm(x);
+    np.einsum('bij,ik->bkj', x, m); np.linalg.norm(x, axis=1, keepdims=True); x.reshape(4, -1);
+    x.flatten(); x.T; x.transpose(1, 0, 2); np.swapaxes(x, 0, -1); np.moveaxis(x, 0, 2);
+    np.expand_dims(x, 1); y.squeeze(); np.broadcast_to(y, (2, 3, 2)); np.concatenate([m, y], 1);
+    np.concatenate([m, y], None); np.stack([m, m], 1); np.vstack([m, m]); np.hstack([m, y]);
+    np.dstack([m, m]); np.column_stack([m, y]); np.split(x, 2, 2); np.split(x, [1], 1);
+    np.repeat(m, 2, 0); np.tile(y, 2); np.flip(x, 1); np.flip(m); np.rot90(m); np.roll(x, 5);
+    np.roll(x, (1, -1), (1, 2)); np.diag(m, 1); np.diagonal(x, 0, 1, 2); np.tril(x, -1);
+    np.clip(x, -0.5, None); np.where(m > 0, m, y); np.where(m > 0, 2, m); np.where(m > 0, m, 2);
+    np.where(m > 0, 1, -1) * m;
+    np.zeros_like(m) + np.ones((4,)) * m; np.full_like(y, 3) * np.arange(2) + np.eye(3, 2) * y;
+    np.full((3,), 2.0) * np.linspace(0, 1, 3) * y; x.astype('float64'); np.take(x, np.arange(2), axis=1);
+    x[1]; x[:, 1, ::2]; x[0, 1:3]; -x; abs(x); 2 ** x; np.copy(x); npx.reshape(x, (-2, -5));
+    npx.reshape(x, (-4,)); npx.reshape(x, (-6, 1, -1, -2, -2)); npx.reshape(y, (-2, -3)); npx.relu(x);
+    npx.softmax(x); npx.batch_flatten(x); npx.batch_dot(x, x, transpose_b=True);
     npx.fully_connected(x, m, num_hidden=3, no_bias=True, flatten=False); npx.arange_like(x, axis=1) * y
 """
 
@@ -140,7 +144,9 @@ def run(text, hybrid, *inputs):
 
 for text in map(str.strip, EXPRESSIONS.split(";")):
     # The original has no gradient for the first few, and a wrong one for the rest.
-    grad = not any(word in text for word in ("arg", "all", "any", "sort", "var", "std", "rot90", "0, 2, m"))
+    grad = not any(
+        word in text for word in ("arg", "all", "any", "sort", "var", "std", "rot90", "0, 2, m", "0, m, 2")
+    )
     check(run, text, False, X, Y, MATRIX, grad=grad, name=text)
 for text in [
     "x.sum(1) * m[0] + y[:2]",

@@ -72,11 +72,11 @@ class PinnedCell(Cell):
 
     @property
     def shape(self) -> Shape:
-        return self.buffer.shape
+        return self.buffer.shape  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> DType:
-        return self.buffer.dtype
+        return self.buffer.dtype  # type: ignore[no-any-return]
 
     @property
     def value(self) -> Value:

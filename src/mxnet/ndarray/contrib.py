@@ -37,7 +37,7 @@ def _stacked(steps: Sequence[Any], length: int) -> Any:
 
 
 def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any) -> tuple[Any, Any]:
-    """Run `out, states = body(data[i], states)` along the first axis. Gives all outputs and the last states."""
+    """Run `out, states = body(data[i], states)` along axis 0. Gives all outputs and the last states."""
     lengths = {len(leaf) for leaf in _leaves(data)}
     if len(lengths) != 1 or 0 in lengths:
         raise ValueError(f"foreach: the data must have one positive length, not {sorted(lengths)}")
@@ -51,7 +51,7 @@ def foreach(body: Callable[[Any, Any], Any], data: Any, init_states: Any) -> tup
 def while_loop(
     cond: Callable[..., Any], func: Callable[..., Any], loop_vars: Any, max_iterations: int | None = None
 ) -> tuple[Any, Any]:
-    """Run `out, loop_vars = func(*loop_vars)` while `cond(*loop_vars)`. Outputs have `max_iterations` rows."""
+    """Run `out, loop_vars = func(*loop_vars)` while `cond(*loop_vars)`. Outputs are padded with zeros."""
     if max_iterations is None or not _leaves(loop_vars):
         raise ValueError("while_loop needs max_iterations and at least one loop variable")
     steps: list[Any] = []
@@ -80,7 +80,7 @@ def isnan(data: NDArray) -> Any:
 def rand_zipfian(
     true_classes: NDArray, num_sampled: int, range_max: int, ctx: Context | None = None
 ) -> tuple[Any, ...]:
-    """Classes drawn log-uniformly with replacement, and the expected counts of the true and the drawn ones."""
+    """Classes drawn log-uniformly with replacement, and the expected counts of true and drawn ones."""
     span = math.log(range_max + 1)
     drawn = (random.uniform(0, span, (num_sampled,), "float64", ctx).exp() - 1).astype("int64") % range_max
 
@@ -116,8 +116,8 @@ def adamw_update(
 
 
 def mp_adamw_update(
-    weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray, rescale_grad: Any, lr: float,
-    eta: float, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0,
+    weight: NDArray, grad: NDArray, mean: NDArray, var: NDArray, weight32: NDArray, rescale_grad: Any,
+    lr: float, eta: float, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, wd: float = 0,
     clip_gradient: float = -1, out: Any = None, name: str | None = None, **kwargs: Any,
 ) -> Any:  # fmt: skip
     kwargs |= {"lr": lr, "eta": eta, "beta1": beta1, "beta2": beta2, "epsilon": epsilon, "wd": wd, "out": out}

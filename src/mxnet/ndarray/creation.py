@@ -115,7 +115,7 @@ def eye(N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: Any =
 
 
 def from_numpy(ndarray: Array, zero_copy: bool = True, array_cls: type[NDArray] = NDArray) -> Any:
-    """An array of the same dtype. With `zero_copy`, writes to it show in `ndarray`, which becomes read-only."""
+    """An array of the same dtype. With `zero_copy`, its writes show in `ndarray`, now read-only."""
     dtype = dtypes.canonical(ndarray.dtype)
     if not zero_copy:
         return array_cls._wrap(from_host(ndarray, dtype))

@@ -22,10 +22,23 @@ from ..operator_calls import OperatorFunction, split_arguments
 from .cell import Cell, Window
 from .recording import Entry, Step, modes, tracked, untracked
 
-# What `mx.random.seed` seeds. A forked child goes its own way, as loader workers need.
-stream = Stream()
+
+class _Generator(Stream):
+    """Each forked child goes a way of its own, as loader workers need, which the seed still decides."""
+
+    def seed(self, seed: int | None) -> None:
+        super().seed(seed)
+        self.forks = 0
+
+    def count_fork(self) -> None:
+        self.forks += 1
+
+
+stream = _Generator()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: stream.seed(stream.next_bits() ^ os.getpid()))
+    os.register_at_fork(
+        before=stream.count_fork, after_in_child=lambda: stream.seed(stream.next_bits() + stream.forks)
+    )
 
 _RUNS = Run(False, stream), Run(True, stream)
 _PLAIN = frozenset({int, float, bool, str, type(None), type, np.float32, np.float64, np.int32, np.int64})
@@ -175,6 +188,7 @@ def invoke(
         values = [tracked(x._read(), x._entry) for x in inputs]
     else:
         values = [x._cell.value if x._window is None else x._read() for x in inputs]
+    found: Any
     if op.updates:
         found, updates = op.apply(values, attributes, _RUNS[modes.training])
         for position, value in updates.items():

@@ -15,14 +15,15 @@ from tensorkiln.ops import indexing
 from tensorkiln.ops.host import from_host
 from tensorkiln.prims.broadcast import broadcast_to
 from tensorkiln.prims.pointwise import cast
-from tensorkiln.prims.shape import reshape
+from tensorkiln.prims.shape import Arrange, reshape
 
 from ..base import MXNetError
-from .dispatch import ArrayBase, parse, results, step_of
-from .recording import Variable, modes, untracked
+from .dispatch import ArrayBase, results, step_of
+from .recording import Step, Variable, modes, untracked
 
 AnyArray = TypeVar("AnyArray", bound=ArrayBase)
 
+_SLICE, _RESHAPE = lookup("slice"), lookup("Reshape")
 _BASIC = int, slice, type(None), type(...)
 
 
@@ -93,9 +94,23 @@ def reshaped(array: AnyArray, shape: Shape) -> AnyArray:
     """A view of all the elements, which autograd follows."""
     made = view(array, 0, shape)
     if modes.recording:
-        step = step_of((array,), op := lookup("Reshape"), parse(op, {"shape": shape}))
+        step = step_of((array,), _RESHAPE, {"shape": shape})
         made._entry = untracked(reshape(array._operand(), shape), step, 0)[1]
     return made
+
+
+def _step_of_index(array: ArrayBase, index: list[Any], shape: Shape) -> Step:
+    """Integers and slices are recorded as the operators that `autograd.get_symbol` can show."""
+    if not all(type(item) in (int, slice) for item in index):
+        return step_of((array,))
+    parts = [item if type(item) is slice else slice(item, item + 1 or None) for item in index]
+    bounds = {
+        "begin": [x.start for x in parts],
+        "end": [x.stop for x in parts],
+        "step": [x.step for x in parts],
+    }
+    cut = step_of((array,), _SLICE, {key: tuple(map(_bound, bound)) for key, bound in bounds.items()})
+    return Step(_RESHAPE, {"shape": shape}, [(cut, 0, None, 0)])
 
 
 def get_item(array: AnyArray, key: Any, scalars: bool) -> AnyArray:
@@ -117,7 +132,7 @@ def get_item(array: AnyArray, key: Any, scalars: bool) -> AnyArray:
             return made
     found = indexing.take(array._operand(), index)
     found = found if scalars or found.shape else reshape(found, (1,))
-    step = step_of((array,)) if modes.recording else None
+    step = _step_of_index(array, index, found.shape) if modes.recording else None
     copy: AnyArray = results(type(array), (found,), step, array._cell.ctx)[0]
     if run is None:
         return copy
@@ -140,6 +155,9 @@ def as_value(given: Any, dtype: dtypes.DType) -> Value:
 def set_item(array: ArrayBase, key: Any, given: Any) -> None:
     """`array[key] = given`. While autograd records, gradients flow through both."""
     index, source = _index(key), Handle(as_value(given, array._dtype))
+    if isinstance(given, ArrayBase) and given._cell is array._cell:
+        # While the source is a view of the target's buffer, a write would have to copy all of that.
+        source.value = Arrange(tuple(range(source.value.ndim)))(source.value)
     inputs = [array, given] if isinstance(given, ArrayBase) else [array]
     if modes.recording and any(x._entry is not None and x._entry[2] is not None for x in inputs):
         if array._entry is not None and type(array._entry[0]) is Variable:

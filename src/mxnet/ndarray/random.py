@@ -1,4 +1,4 @@
-"""Random arrays. A distribution's parameters are all numbers, or all arrays whose shape leads the result's."""
+"""Random arrays. Parameters are all numbers, or all arrays whose shape leads the result's."""
 
 from typing import Any
 

@@ -312,8 +312,9 @@ def _counted(op: Operator, attributes: Attributes, x: SparseArray) -> Value | No
 
 
 _ELEMENTWISE = (
-    "abs sign negative square relu ceil floor trunc fix round rint sqrt cbrt expm1 log1p sin tan arcsin arctan sinh "
-    "tanh arcsinh arctanh degrees radians clip Cast _copy _copyto BlockGrad _mul_scalar _div_scalar _contrib_round_ste "
+    "abs sign negative square relu ceil floor trunc fix round rint sqrt cbrt expm1 log1p sin tan "
+    "arcsin arctan sinh _div_scalar _contrib_round_ste "
+    "tanh arcsinh arctanh degrees radians clip Cast _copy _copyto BlockGrad _mul_scalar "
     "_contrib_sign_ste _contrib_quadratic _greater_scalar _lesser_scalar _not_equal_scalar _equal_scalar "
     "_greater_equal_scalar _lesser_equal_scalar"
 )

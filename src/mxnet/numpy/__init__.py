@@ -11,7 +11,8 @@ from ._creation import *
 from ._elementwise import *
 from ._reductions import *
 from ._shapes import *
-from .multiarray import array, may_share_memory, ndarray, shares_memory
+from .multiarray import array, may_share_memory, shares_memory
+from .multiarray import ndarray as ndarray
 
 bool = bool_
 NINF, PZERO, NZERO = -inf, 0.0, -0.0

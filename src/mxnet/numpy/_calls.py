@@ -11,7 +11,7 @@ from tensorkiln.mxnet_ops.numpy_arithmetic import REVERSIBLE
 
 from ..operator_calls import OperatorMethods
 
-NUMBERS = float, int, np.generic
+NUMBERS: Any = float, int, np.generic
 _MIRRORED = {
     "less": "greater",
     "greater": "less",

@@ -7,12 +7,19 @@ import numpy as np
 from ._borrowed import borrowed
 from ._calls import apply, listed, operand
 
-cond, eig, eigh, eigvals = map(borrowed, (np.linalg.cond, np.linalg.eig, np.linalg.eigh, np.linalg.eigvals))
-eigvalsh, lstsq, pinv, qr = map(borrowed, (np.linalg.eigvalsh, np.linalg.lstsq, np.linalg.pinv, np.linalg.qr))
-matrix_power, matrix_rank, multi_dot = map(
-    borrowed, (np.linalg.matrix_power, np.linalg.matrix_rank, np.linalg.multi_dot)
-)
-tensorinv, tensorsolve = map(borrowed, (np.linalg.tensorinv, np.linalg.tensorsolve))
+cond = borrowed(np.linalg.cond)
+eig = borrowed(np.linalg.eig)
+eigh = borrowed(np.linalg.eigh)
+eigvals = borrowed(np.linalg.eigvals)
+eigvalsh = borrowed(np.linalg.eigvalsh)
+lstsq = borrowed(np.linalg.lstsq)
+matrix_power = borrowed(np.linalg.matrix_power)
+matrix_rank = borrowed(np.linalg.matrix_rank)
+multi_dot = borrowed(np.linalg.multi_dot)
+pinv = borrowed(np.linalg.pinv)
+qr = borrowed(np.linalg.qr)
+tensorinv = borrowed(np.linalg.tensorinv)
+tensorsolve = borrowed(np.linalg.tensorsolve)
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

@@ -1,4 +1,4 @@
-"""Random arrays. Parameters broadcast against `size`; where a draw is a smooth function of them, so is the gradient."""
+"""Random arrays. Parameters broadcast against `size`, and get gradients where the draw is smooth."""
 
 import math
 from typing import Any

@@ -27,6 +27,8 @@ def stored_key(key: str) -> str:
 class SymbolBase:
     """Outputs of nodes. `handle` lists them."""
 
+    handle: tuple[Entry, ...] = ()
+
     def __init__(self, handle: Sequence[Entry]) -> None:
         self.handle = tuple(handle)
 

@@ -1,4 +1,4 @@
-"""Operators on bounding boxes, which are (x1, y1, x2, y2) as "corner" and (x, y, width, height) as "center"."""
+"""Operators on boxes, which are (x1, y1, x2, y2) as "corner" and (x, y, width, height) as "center"."""
 
 import math
 from collections.abc import Sequence
@@ -164,7 +164,7 @@ def box_nms(
         or max(coord_start + 3, score_index, id_index) >= data.shape[-1]
     ):
         raise ShapeError(
-            f"rows of shape {data.shape} lack columns {coord_start} to {coord_start + 3}, {score_index} or {id_index}"
+            f"rows of shape {data.shape} lack one of the columns {coord_start + 3, score_index, id_index}"
         )
     rows = reshape(data, (math.prod(data.shape[:-2]), *data.shape[-2:]))
     valid = e.less(valid_thresh, scores := column(rows, score_index))

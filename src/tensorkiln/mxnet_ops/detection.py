@@ -196,7 +196,7 @@ def _candidates(
     found, scores = np.maximum(np.minimum(found, info[[1, 0, 1, 0]] - 1), 0), scores.copy()
     scores[int(info[0] / stride) :], scores[:, int(info[1] / stride) :] = -1, -1
     small = (found[..., 2:] - found[..., :2] + 1 < least * info[2]).any(-1)
-    found[small] += np.float32([-0.5, -0.5, 0.5, 0.5]) * least * info[2]
+    found[small] += np.array([-0.5, -0.5, 0.5, 0.5], np.float32) * least * info[2]
     return found.reshape(-1, 4), np.where(small, -1, scores).ravel()
 
 
@@ -211,7 +211,8 @@ def _proposals(chances: Array, moves: Array, infos: Array, *settings: Any) -> Se
         order = np.argsort(-scores, kind="stable")[: before if before > 0 else None]
         # Too few survivors are repeated.
         kept = np.resize(
-            order[concrete(Suppress(threshold, after)(found[order] + np.float32([0, 0, 1, 1])))], after
+            order[concrete(Suppress(threshold, after)(found[order] + np.array([0, 0, 1, 1], np.float32)))],
+            after,
         )
         rows.append(np.column_stack([np.full(after, image), found[kept], scores[kept]]))
     return np.split(np.concatenate(rows), [5], 1)

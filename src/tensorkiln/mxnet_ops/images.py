@@ -22,11 +22,12 @@ from .host_calls import HostCall, opaque
 from .rearranging import reverse
 from .table import Run, define, operator
 
-_GREY = np.float32([0.299, 0.587, 0.114])
+_GREY = np.array([0.299, 0.587, 0.114], np.float32)
 # The principal components of ImageNet's colours, scaled by their eigenvalues (Krizhevsky et al., 2012).
-_LIGHTING = np.float32(
+_LIGHTING = np.asarray(
     np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
-    * [55.46, 4.794, 1.148]
+    * [55.46, 4.794, 1.148],
+    np.float32,
 )
 _NEAREST, _LINEAR, _CUBIC, _AREA, _LANCZOS, _AUTOMATIC = 0, 1, 2, 3, 4, 9
 
@@ -144,7 +145,10 @@ def _hue(x: Value, turns: Value) -> Value:
         e.equal(high, red), e.sub(green, blue), e.where(e.equal(high, green), towards_green, towards_blue)
     )
     sixths = e.mod(
-        e.add(e.add(e.div(angle, e.maximum(spread, 1e-20)), e.mul(turns, 6)), np.float32([5, 3, 1])), 6
+        e.add(
+            e.add(e.div(angle, e.maximum(spread, 1e-20)), e.mul(turns, 6)), np.array([5, 3, 1], np.float32)
+        ),
+        6,
     )
     return e.sub(high, e.mul(spread, clamp(e.minimum(sixths, e.sub(4, sixths)), 0, 1)))
 

@@ -36,7 +36,7 @@ def expect_shapes(expected: Mapping[str, Shape], data: Value, **given: Value | N
     for name, value in given.items():
         if value is not None and value.shape != expected[name]:
             raise ShapeError(
-                f"for an input of shape {data.shape}, {name} must have shape {expected[name]}, not {value.shape}"
+                f"for an input of {data.shape}, {name} must have shape {expected[name]}, not {value.shape}"
             )
 
 

@@ -105,7 +105,11 @@ def _sync_batch_norm(
     if ndev > 1 and run.training and not use_global_stats:
         raise ArgumentError(f"statistics cannot be shared among {ndev} devices; train with num_devices=1")
     inputs = data, gamma, beta, moving_mean, moving_var
-    modes = {"fix_gamma": fix_gamma, "use_global_stats": use_global_stats, "output_mean_var": output_mean_var}
+    modes: Any = {
+        "fix_gamma": fix_gamma,
+        "use_global_stats": use_global_stats,
+        "output_mean_var": output_mean_var,
+    }
     return batch_norm(*inputs, eps=eps, momentum=momentum, run=run, **modes)
 
 

@@ -1,4 +1,4 @@
-"""The elementwise operators of `mx.np`. Unlike the classic ones they promote dtypes, and tests give booleans."""
+"""The elementwise operators of `mx.np`. They promote dtypes, and tests give booleans."""
 
 import math
 

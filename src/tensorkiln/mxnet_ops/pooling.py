@@ -29,7 +29,7 @@ _UNROLLED_TAPS = 9
 
 @dataclass(frozen=True)
 class FirstMaxPool(Composite[Value]):
-    """`MaxPool`, whose gradient goes only to the first of the elements that tie. Flat image areas have many."""
+    """`MaxPool`, whose gradient goes only to the first of equal elements. Flat image areas have many."""
 
     window: Window
 
@@ -45,7 +45,7 @@ class FirstMaxPool(Composite[Value]):
 
 @dataclass(frozen=True)
 class FirstMaxPoolGrad(Composite[Value]):
-    """Pixel numbers never tie, so `MaxPoolGrad` routes by those: of each pixel, and of each window's winner."""
+    """Pixel numbers never tie, so `MaxPoolGrad` can route by the number of each window's winner."""
 
     window: Window
 

@@ -26,7 +26,7 @@ def at_least_1d(x: Value) -> Value:
 
 @functools.lru_cache(maxsize=4096)
 def resolve_shape(shape: Shape, codes: Shape, reverse: bool = False) -> Shape:
-    """0 keeps a length, -1 infers one, -2 keeps the rest, -3 merges two, and -4 splits one into the next two."""
+    """0 keeps a length, -1 infers one, -2 keeps the rest, -3 merges two, and -4 splits one as follows."""
     source, wanted = (shape[::-1], codes[::-1]) if reverse else (shape, codes)
     fault = ShapeError(f"cannot reshape an array of shape {shape} to {codes}")
     found: list[int] = []

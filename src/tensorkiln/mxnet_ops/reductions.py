@@ -17,7 +17,7 @@ from ..prims.broadcast import Sum, full
 from ..prims.gather import gather, scatter_set
 from ..prims.pointwise import cast
 from ..prims.ranking import TopK
-from ..prims.reduce import ArgSort, CumSum, Max, Mean, Min, Prod
+from ..prims.reduce import ArgExtreme, ArgSort, CumSum, Max, Mean, Min, Prod
 from ..prims.shape import move_axis, reshape
 from ..prims.slicing import slice_axis
 from .arithmetic import through_floats
@@ -110,6 +110,8 @@ def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> 
 
 def ranking(data: Value, axis: int, count: int, ascending: bool) -> Value:
     """The positions of the first `count` elements in sorted order. Of equal ones the earlier comes first."""
+    if count == 1:
+        return ArgExtreme(axis, not ascending)(data)
     if 4 * count > data.shape[axis]:
         return slice_axis(ArgSort(axis, not ascending)(data), axis, range(count))
     keys = data if ascending else e.neg(data) if data.dtype in FLOATS else e.bitwise_not(data)

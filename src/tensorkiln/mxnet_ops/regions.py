@@ -61,14 +61,15 @@ def _sample_means(data: Value, number: Value, y: Value, x: Value, samples: Shape
     counted = e.bitwise_and(
         e.bitwise_and(_within(y, -1, height), _within(x, -1, width)), e.less_equal(0, number)
     )
-    inside = (broadcast_to(clamp(at, 0, n - 1), grid) for at, n in ((y, height), (x, width)))
+    rows, columns = (broadcast_to(clamp(at, 0, n - 1), grid) for at, n in ((y, height), (x, width)))
     weight, index = (
-        reshape(part, (4, *grid[1:])) for part in filter_taps(*inside, (height, width), "linear", "replicate")
+        reshape(part, (4, *grid[1:]))
+        for part in filter_taps(rows, columns, (height, width), "linear", "replicate")
     )
-    rows = e.where(counted, e.add(index, e.mul(_image_of(number, data), height * width)), -1)
+    index = e.where(counted, e.add(index, e.mul(_image_of(number, data), height * width)), -1)
     taps = (1, 4 * per_bin, count * math.prod(size))
     source = reshape(to_rows(widen(data)), (1, batch * height * width, channels))
-    points = weighted_gather(source, reshape(e.div(weight, per_bin), taps), reshape(rows, taps))
+    points = weighted_gather(source, reshape(e.div(weight, per_bin), taps), reshape(index, taps))
     return cast(from_rows(points, count, size), data.dtype)
 
 

@@ -138,6 +138,6 @@ def with_values(x: SparseArray, values: Value) -> SparseArray:
 
 
 def weighted_sums(weights: Array, rows: Value, targets: Array, count: int) -> Value:
-    """`count` rows, where row `targets[i]` receives `weights[i] * rows[i]`: a product with a sparse matrix."""
+    """`count` rows, where row `targets[i]` receives `weights[i] * rows[i]`: a sparse product."""
     terms = mul(rows, reshape(weights, weights.shape + (1,) * (rows.ndim - 1)))
     return scatter_add(full((count, *rows.shape[1:]), 0, rows.dtype), terms, targets)

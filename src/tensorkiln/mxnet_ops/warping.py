@@ -213,7 +213,7 @@ def modulated_convolution(
 ) -> Value:
     if weight.shape[:1] != (num_filter,) or mask.shape[1:2] != (num_deformable_group * math.prod(kernel),):
         raise ShapeError(
-            f"weight {weight.shape} and offset {offset.shape} do not fit {num_filter} filters of size {kernel} "
+            f"weight {weight.shape} and offset {offset.shape} do not fit {num_filter} filters of {kernel} "
             f"in {num_deformable_group} deformable groups"
         )
     found = deformable_conv(data, weight, offset, mask, window_of(kernel, stride, dilate, pad), num_group)
