@@ -244,6 +244,10 @@ class Tensor(Handle):
         x = self.value
         return to_host(x).view(self.dtype) if type(x) is encoded.Encoded else to_host(x)
 
+    def _dev_tensor(self) -> Tensor:
+        """What a loaded graph's `InputNode.set_value` takes."""
+        return self
+
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
         return concrete(self.value).tolist()

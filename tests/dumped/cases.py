@@ -277,6 +277,10 @@ def detections(x):
 
 
 case("channel_shuffle", channel_shuffle, IMAGE)
+BLOCKED = [M.Conv2d(3, 16, 3, padding=1), M.ReLU(), M.Conv2d(16, 16, 3, padding=1, groups=16), M.MaxPool2d(2)]
+BLOCKED += [M.Conv2d(16, 16, 1, groups=2), M.Sigmoid(), M.Conv2d(16, 8, (1, 2))]
+for block in "44", "88":
+    case(f"nchw{block}", layer(M.Sequential(*BLOCKED)), ("n", 3, "h", "w"))
 case("grid", grid, IMAGE)
 case("detections", detections, ("h", 3))
 case("scaled_by_length", lambda x: x / x.shape[1] ** 0.5, TOKENS)

@@ -1,6 +1,6 @@
 """Run with the original MegEngine's Python.
 
-`original.py record FILE` dumps every case, and stores the files with what the original Lite makes of them.
+`original.py record FILE [NAME...]` dumps the cases, and stores the files with what its Lite makes of them.
 `original.py run FOLDER` runs each `NAME.mge` there on `NAME.*.npz`, and writes the outputs to `*.out.npz`.
 Every case has a process of its own, since the original can crash.
 """
@@ -51,7 +51,10 @@ def dump(name, layout, folder):
     traced = mge.jit.trace(lambda *xs: cases.call(name, *xs), symbolic=True, capture_as_const=True)
     count = len(traced(*map(mge.Tensor, cases.inputs(name, cases.EXAMPLE))))
     file = io.BytesIO()
-    traced.dump(file, output_names=[f"out_{index:02}" for index in range(count)], dump_format=layout)
+    blocked = {f"enable_{name}": True, "enable_fuse_conv_bias_nonlinearity": True} if "nchw" in name else {}
+    traced.dump(
+        file, **blocked, output_names=[f"out_{index:02}" for index in range(count)], dump_format=layout
+    )
     with open(os.path.join(folder, f"{name}-{layout}.mge"), "wb") as out:
         out.write(file.getvalue())
     for size, lengths in ("example", cases.EXAMPLE), ("other", cases.OTHER):
@@ -76,17 +79,22 @@ def list_cases(folder):
         file.write(" ".join(cases.CASES))
 
 
-def record(target):
+def record(target, *only):
     import megengine  # noqa: F401  Imported once, but nothing runs before the forks.
 
     folder = tempfile.mkdtemp()
     apart("cases", list_cases, folder)
     with open(os.path.join(folder, "names")) as file:
-        for name in file.read().split():
+        for name in only or file.read().split():
             for layout in "FBS_V2", "FBS":
                 apart(f"{name}-{layout}", dump, name, layout, folder)
     run(folder)
     stored = {}
+    if only:
+        with lzma.open(target) as file:
+            stored = {
+                k: v for k, v in np.load(io.BytesIO(file.read())).items() if k.split("-")[0] not in only
+            }
     for path in sorted(glob.glob(os.path.join(folder, "*.out.npz"))):
         model, size = os.path.basename(path).split(".")[:2]
         stored[model] = np.fromfile(os.path.join(folder, model + ".mge"), np.uint8)
@@ -101,4 +109,4 @@ def record(target):
 
 
 if __name__ == "__main__":
-    {"record": record, "run": run}[sys.argv[1]](sys.argv[2])
+    {"record": record, "run": run}[sys.argv[1]](*sys.argv[2:])

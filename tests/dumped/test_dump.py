@@ -218,4 +218,6 @@ def test_what_comes_before_a_selection_is_one_graph():
 
     model = load_model(dumped(chosen, (1, 3, 5, 5)))
     first, _ = model.split(model.specs())
-    assert {"with_bias", "exp"} <= {getattr(node.op, "name", "") for node in trace(first, model.specs()).nodes()}
+    assert {"with_bias", "exp"} <= {
+        getattr(node.op, "name", "") for node in trace(first, model.specs()).nodes()
+    }

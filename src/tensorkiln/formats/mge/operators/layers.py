@@ -7,11 +7,12 @@ from ....core.shapes import check_axis
 from ....core.values import Shape, Value
 from ....ops import norms, pooling, varying_conv
 from ....ops.convolution import convolve, convolve_transposed, symmetric_window
+from ....ops.rearrange import flatten
 from ....prims import activations
 from ....prims.conv import ConvTranspose
 from ....prims.elementwise import add
 from ....prims.pointwise import cast
-from ....prims.shape import move_axis, reshape
+from ....prims.shape import move_axis, permute, reshape
 from ....prims.slicing import Slice
 from ....prims.softmax import Softmax
 from ....prims.window import Fold, Unfold, Window
@@ -20,7 +21,9 @@ from .table import integers, operator, with_rank
 
 ACTIVATIONS = {"RELU": activations.relu, "SIGMOID": activations.sigmoid, "H_SWISH": activations.hard_swish}
 _PLAIN = ("NCHW", "NCDHW")
-LAYOUTS = (*_PLAIN, "NHWC", "NDHWC")
+# These have images of shape (batch, channels / block, height, width, block).
+_BLOCKS = {"NCHW44": 4, "NCHW88": 8}
+LAYOUTS = (*_PLAIN, "NHWC", "NDHWC", *_BLOCKS)
 
 
 def window_of(op: Operator, size: Shape | None = None) -> Window:
@@ -35,20 +38,40 @@ def window_of(op: Operator, size: Shape | None = None) -> Window:
 
 def channels_first(op: Operator, x: Value) -> Value:
     """An image in the operator's layout, as (batch, channels, *spatial)."""
+    if op["format"] in _BLOCKS:
+        # A first layer takes its few channels as they are.
+        return x if x.ndim == 4 else flatten(move_axis(with_rank(x, 5), 4, 2), 1, 2)
     with_rank(x, len(op["format"]))
     return x if op["format"] in _PLAIN else move_axis(x, x.ndim - 1, 1)
 
 
 def in_layout(op: Operator, x: Value) -> Value:
     """The inverse of `channels_first`."""
+    if block := _BLOCKS.get(op["format"]):
+        return move_axis(reshape(x, (x.shape[0], x.shape[1] // block, block, *x.shape[2:])), 2, 4)
     return x if op["format"] in _PLAIN else move_axis(x, 1, x.ndim - 1)
+
+
+def _unblocked(op: Operator, weight: Value) -> Value:
+    """A weight that is stored in blocks of channels, as it would be for NCHW."""
+    if op["sparse"] == "GROUP":
+        if with_rank(weight, 6, 7).ndim == 6:  # (groups, 1, 1, kh, kw, groups)
+            return flatten(move_axis(weight, 5, 1), 0, 1)
+        # (groups, out, in, kh, kw, in, out)
+        return flatten(flatten(permute(weight, (0, 1, 6, 2, 5, 3, 4)), 3, 4), 1, 2)
+    if with_rank(weight, 5, 6).ndim == 5:  # (out, kh, kw, in, out)
+        return flatten(permute(weight, (0, 4, 3, 1, 2)), 0, 1)
+    # (out, in, kh, kw, in, out)
+    return flatten(flatten(permute(weight, (0, 5, 1, 4, 2, 3)), 2, 3), 0, 1)
 
 
 def filter_of(op: Operator, weight: Value) -> tuple[Value, int]:
     """The weight as the engine takes it, and the number of groups."""
-    groups = 1
+    groups, blocked = 1, op["format"] in _BLOCKS
+    if blocked:
+        weight = _unblocked(op, weight)
     if op["sparse"] == "GROUP":
-        groups, each, *rest = with_rank(weight, len(op["format"]) + 1).shape
+        groups, each, *rest = with_rank(weight, 5 if blocked else len(op["format"]) + 1).shape
         weight = reshape(weight, (groups * each, *rest))
     weight = channels_first(op, weight)
     if op["mode"] == "CONVOLUTION":

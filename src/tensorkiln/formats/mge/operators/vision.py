@@ -22,6 +22,7 @@ from .table import integers, operator, with_rank
 _FILTERS = tuple(method.upper() for method in sampling.TAPS)
 _BORDERS = tuple(border.upper() for border in sampling.BORDERS)
 _NCHW = ("NCHW",)
+_FLAT = ("NCHW", "NHWC")
 # Tables grow with the square of these settings, which real models keep to a few dozen.
 _REACH = range(256)
 
@@ -36,12 +37,12 @@ def _size(value: Value, count: int = 2) -> Shape:
 @operator("Resize", "Resize", 2, imode=_FILTERS, format=LAYOUTS)
 @operator("Resize3D", "Resize3D", 2, imode=_FILTERS, format=LAYOUTS)
 def _resize(op: Operator, x: Value, size: Value) -> Value:
-    options = op["imode"].lower(), op.params.get("align_corners", False)
-    return in_layout(op, resize(channels_first(op, x), _size(size, x.ndim - 2), *options))
+    x, options = channels_first(op, x), (op["imode"].lower(), op.params.get("align_corners", False))
+    return in_layout(op, resize(x, _size(size, x.ndim - 2), *options))
 
 
-@operator("WarpPerspective", "WarpPerspective", (3, 4), imode=_FILTERS, bmode=_BORDERS, format=LAYOUTS)
-@operator("WarpAffine", "WarpAffine", 3, imode=_FILTERS, border_mode=_BORDERS, format=LAYOUTS)
+@operator("WarpPerspective", "WarpPerspective", (3, 4), imode=_FILTERS, bmode=_BORDERS, format=_FLAT)
+@operator("WarpAffine", "WarpAffine", 3, imode=_FILTERS, border_mode=_BORDERS, format=_FLAT)
 def _warp(op: Operator, x: Value, matrix: Value, *rest: Value) -> Value:
     *chosen, size = rest
     rows, border = (2, op["border_mode"]) if op.kind == "WarpAffine" else (3, op["bmode"])
