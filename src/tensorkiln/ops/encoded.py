@@ -48,12 +48,12 @@ class _Encodings(Interpreter):
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         if isinstance(prim, MatMul):
-            return multiply(prim, *args)
+            return multiply(prim, args[0], args[1])
         if isinstance(prim, WithBias):
             return prim.decompose(*args)
         encoding = _shared_encoding(prim.name, args)
         if isinstance(prim, _PICKING):
-            result = prim(*map(stored, args))
+            result: Any = prim(*map(stored, args))
             if prim.multiple_results:
                 return tuple(Encoded(part, encoding) for part in result)
             return Encoded(result, encoding)

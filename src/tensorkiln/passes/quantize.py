@@ -13,16 +13,18 @@ import numpy as np
 from ..core import dtypes
 from ..core.encoding import Encoding
 from ..core.values import Array
-from ..graph.ir import Graph, Node
-from ..graph.rewrite import with_args
+from ..graph.ir import Graph, Node, in_order
+from ..graph.rewrite import rewrite, with_args
 from ..prims.bilinear import WithBias
 from ..prims.conv import Conv, ConvTranspose
 from ..prims.elementwise import add
 from ..prims.matmul import MatMul
+from ..prims.pointwise import Elementwise
 from ..prims.quantized import Dequantize, Quantize, Ties, largest_pair_sums
 from ..prims.shape import Permute, Reshape
 from ..prims.window import MaxPool
-from .fold import constant_of
+from .affine import fold_affine
+from .fold import constant_of, fold_constants
 
 # A bias of more steps than this would leave no room in int32 for the products.
 _MOST_BIAS_STEPS = 1 << 30
@@ -57,8 +59,42 @@ class Rounded(NamedTuple):
     bias: tuple[Array, Encoding] | None
 
 
+def fold_parameters(graph: Graph) -> Graph:
+    """Compute the weights and biases that come of constants, and move scales and shifts into them.
+
+    Other constants may depend on the inputs' shapes, and an exporter must still see how.
+    """
+    nodes, varying = graph.nodes(), set(graph.inputs)
+    for node in nodes:
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+    parameters = [
+        arg
+        for node in varying
+        for position, arg in enumerate(node.args)
+        if arg not in varying and _may_be_parameter(node, position)
+    ]
+    folded: dict[Node, Node] = {}
+    for node in in_order(parameters):
+        new = with_args(node, [folded[arg] for arg in node.args])
+        folded[node] = (new.args and fold_constants.apply(new, lambda _: True)) or new
+    for node in nodes:
+        if node not in folded:
+            folded[node] = with_args(node, [folded[arg] for arg in node.args])
+    return rewrite(Graph(graph.inputs, tuple(folded[node] for node in graph.outputs)), (fold_affine,))
+
+
+def _may_be_parameter(user: Node, position: int) -> bool:
+    if isinstance(user.op, Conv | ConvTranspose | MatMul):
+        return position == 1
+    shape = user.args[position].spec.shape if isinstance(user.op, Elementwise) else None
+    return (
+        shape is not None and user.spec.dtype == dtypes.float32 and sum(length > 1 for length in shape) <= 1
+    )
+
+
 def find_layers(graph: Graph) -> list[Layer]:
-    """In running order. Biases must be separate additions, as they are after the compiler's passes."""
+    """In running order. Biases must be separate additions, and folded by `fold_parameters`."""
     layers: dict[Node, Layer] = {}
     nodes = graph.nodes()
     readers = collections.Counter([*graph.outputs, *[arg for node in nodes for arg in node.args]])

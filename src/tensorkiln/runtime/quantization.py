@@ -22,6 +22,7 @@ from ..passes.quantize import (
     Layer,
     Rounded,
     find_layers,
+    fold_parameters,
     quantize_layers,
     round_parameters,
     round_trip,
@@ -32,7 +33,6 @@ from ..prims.norm import Standardize
 from ..prims.quantized import Ties
 from ..transforms.tracing import trace
 from .compile import Executable
-from .optimize import optimize
 
 # One array for each input of the model.
 Batch: TypeAlias = Sequence[Array]
@@ -80,7 +80,7 @@ def _float_graph(model: Model, specs: Sequence[Spec]) -> Graph:
     token = whole.interceptor.set(_defer)
     try:
         with no_transforms():
-            return optimize(trace(model.function, specs), _is_kept)
+            return fold_parameters(trace(model.function, specs, _is_kept))
     except TransformError as error:
         raise ArgumentError(
             f"a model whose shapes depend on its inputs' numbers cannot be quantized: {error}"

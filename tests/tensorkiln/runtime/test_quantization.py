@@ -21,6 +21,7 @@ from tensorkiln.prims.elementwise import add, maximum, minimum
 from tensorkiln.prims.matmul import MatMul
 from tensorkiln.prims.quantized import Dequantize, IntegerConv, Quantize
 from tensorkiln.prims.shape import reshape
+from tensorkiln.prims.slicing import Slice
 from tensorkiln.runtime.compile import Executable
 from tensorkiln.runtime.quantization import Quantizer
 from tensorkiln.runtime.session import Session
@@ -85,6 +86,18 @@ def test_the_command_writes_a_small_file_that_runs_on_integers(tmp_path, capsys,
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # A few values next to a tie go the other way.
         assert error(runtime.InferenceSession(target, options).run(None, {"x": UNSEEN})[0], y) < 2e-3
+
+
+def test_what_depends_on_a_dynamic_length_is_not_folded():
+    onnx = pytest.importorskip("tensorkiln.formats.onnx")
+    table, weight = normal(64, 8), normal(8, 5)
+
+    def function(x):
+        return [MatMul()(add(x, Slice((range(x.shape[0]), range(8)))(table)), weight)]
+
+    model = Model((ModelInput("x", dtypes.float32, ("length", 8)),), ("y",), function)
+    exported = onnx.from_proto(onnx.to_proto(Quantizer(model, [[normal(50, 8)]]).quantized))
+    assert error(Session(exported).run([normal(9, 8)])[0], function(normal(9, 8))[0]) < 0.05
 
 
 def test_layers_can_stay_float_and_the_report_shows_it():
@@ -155,3 +168,31 @@ def test_integers_give_what_the_float_graph_says(clamp, weight_dtype):
     # Only a value within float rounding of a tie may differ.
     assert differences.max() <= 1 >= differences.sum()
     assert Conv not in [type(node.op) for node in executable.optimized().nodes()]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "q, s, z = DynamicQuantizeLinear(x)\n y = MatMulInteger(q, w, z, w_zero)",
+        "q = QuantizeLinear(x, scale, zero)\n y = ConvInteger<pads = [1, 0, 2, 1]>(q, filters, zero, w_zero)",
+    ],
+)
+def test_integer_operators_agree_with_the_onnx_reference(body):
+    onnx = pytest.importorskip("onnx")
+    from onnx.reference import ReferenceEvaluator
+
+    from tensorkiln.formats.onnx import from_proto
+
+    head = '<ir_version: 9, opset_import: ["": 19]> g (float[2, 3, 4, 6] x) => (int32 y)'
+    proto, rng = onnx.parser.parse_model(f"{head} {{ {body} }}"), np.random.default_rng(0)
+    constants = {
+        "w": rng.integers(0, 256, (6, 5), np.uint8),
+        "filters": rng.integers(0, 256, (5, 3, 2, 2), np.uint8),
+        "w_zero": np.array(99, np.uint8),
+        "scale": np.array(2**-5, np.float32),
+        "zero": np.array(131, np.uint8),
+    }
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in constants.items())
+    model, x = from_proto(proto), normal(2, 3, 4, 6)
+    np.testing.assert_array_equal(Session(model).run([x]), ReferenceEvaluator(proto).run(None, {"x": x}))
+    assert IntegerConv in kinds_run(model, x)
