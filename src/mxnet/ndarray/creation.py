@@ -8,7 +8,6 @@ from tensorkiln.core import dtypes
 from tensorkiln.core.values import Array, Shape
 from tensorkiln.mxnet_ops import lookup
 from tensorkiln.ops.host import from_host
-from tensorkiln.prims.pointwise import cast
 
 from ..context import Context, usable
 from ..util import is_np_shape
@@ -46,17 +45,19 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
 
         return sparse.array(source_array, ctx, dtype)
     if isinstance(source_array, NDArray):
-        value = source_array._read()
-        return NDArray._wrap(value if dtype is None else cast(value, dtypes.canonical(dtype)), usable(ctx))
+        return call(
+            NDArray,
+            lookup("Cast"),
+            (source_array,),
+            {"dtype": source_array.dtype if dtype is None else dtype, "ctx": usable(ctx)},
+        )
     wanted = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
     if not isinstance(source_array, np.ndarray):
         try:
             source_array = np.array(source_array, wanted)
         except (TypeError, ValueError) as error:
             raise TypeError(f"source_array must be array like object: {error}") from None
-    return NDArray._wrap(
-        from_host(np.asarray(source_array).reshape(_shape(source_array.shape)), wanted), usable(ctx)
-    )
+    return NDArray._wrap(from_host(np.asarray(source_array), wanted), usable(ctx))
 
 
 def zeros(

@@ -147,6 +147,8 @@ def call(cls: type[ArrayBase], op: Operator, args: Sequence[Any], kwargs: dict[s
     if kwargs:
         out, ctx = kwargs.pop("out", None), kwargs.pop("ctx", None)
         kwargs.pop("name", None)
+        if out is not None and not isinstance(out, ArrayBase | list | tuple):
+            raise TypeError(f"{op.name}: out must be an array or a list of them, not {out!r}")
         if isinstance(out, ArrayBase) and not args and "shape" in op.defaults:
             # An operator that makes an array takes what it was not told from `out`.
             kwargs |= {
@@ -171,7 +173,7 @@ def invoke(
     for x in inputs:
         if type(x) is not cls:
             if not isinstance(x, ArrayBase):
-                raise TypeError(f"{op.name}: inputs must be arrays, not {type(x).__name__}; use mx.nd.array")
+                raise DTypeError(f"{op.name}: inputs must be arrays, not {type(x).__name__}; use mx.nd.array")
             special = type(x)._special or special
     if special is not None and (result := special(op, inputs, attributes, out)) is not NotImplemented:
         return result

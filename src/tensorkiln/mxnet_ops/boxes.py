@@ -143,7 +143,9 @@ def best_first(rows: Value, scores: Value, valid: Value, limit: int) -> tuple[Va
     return gather(rows, *order), gather(valid, *order)
 
 
-@operator("_contrib_box_nms _contrib_box_non_maximum_suppression _npx_box_nms", hidden=1)
+@operator(
+    "_contrib_box_nms _contrib_box_non_maximum_suppression _npx_box_nms", outputs=("output0",), hidden=1
+)
 def box_nms(
     data: Value,
     *,

@@ -21,7 +21,7 @@ from ..prims.slicing import Concat, slice_axis
 from . import boxes
 from .attributes import Floats
 from .host_calls import HostCall
-from .table import define, operator
+from .table import define, from_data, operator
 
 _VARIANCES = 0.1, 0.1, 0.2, 0.2
 
@@ -253,5 +253,5 @@ for _name in "_contrib_Proposal", "_contrib_MultiProposal":
         _name,
         _propose,
         outputs=lambda a: ("output", "score")[: 1 + a["output_score"]],
-        shapes=lambda a, shapes: {"im_info": (shapes[0][0], 3)} if shapes[0] else {},
+        shapes=from_data(lambda a, s: {"im_info": (s[0], 3), "bbox_pred": (s[0], 2 * s[1], *s[2:])}),
     )

@@ -194,7 +194,7 @@ def _determinant_gradient(grads: Values, args: Values, out: Values) -> Derivativ
     return [e.mul(_per_matrix(e.mul(grads[0], out[0]), a), _t(inverse(regular)))]
 
 
-@operator("_linalg_det linalg_det")
+@operator("_linalg_det linalg_det", outputs=("output0",))
 def det(A: Value) -> Value:
     _check(A)
     return _on_host(_determinant, _determinant_gradient, A, A.shape[:-2] or (1,))[0]

@@ -16,7 +16,7 @@ from ..prims.broadcast import broadcast_to, full
 from ..prims.shape import move_axis, permute, reshape
 from ..prims.slicing import Region, Slice, UpdateSlice
 from .attributes import Bounds
-from .table import Attributes, Shapes, operator, same_shapes
+from .table import Attributes, Shapes, numbered, operator, same_shapes
 
 
 def at_least_1d(x: Value) -> Value:
@@ -144,10 +144,10 @@ def stack(*data: Value, axis: int = 0, num_args: int = 0) -> Value:
 
 def _parts(data: Value, cuts: Shape, axis: int, squeeze_axis: bool) -> tuple[Value, ...]:
     parts = rearrange.split_at(data, cuts, axis)
-    return tuple(at_least_1d(rearrange.squeeze(part, (axis,))) for part in parts) if squeeze_axis else parts
+    return tuple(rearrange.squeeze(part, (axis,)) for part in parts) if squeeze_axis else parts
 
 
-@operator("SliceChannel split", outputs=lambda a: a["num_outputs"])
+@operator("SliceChannel split", outputs=lambda a: numbered(a["num_outputs"]))
 def split(data: Value, *, num_outputs: int, axis: int = 1, squeeze_axis: bool = False) -> tuple[Value, ...]:
     length = data.shape[check_axis("split", axis, data.shape)]
     if num_outputs < 1 or length % num_outputs:

@@ -22,7 +22,7 @@ from ..prims.shape import move_axis, reshape
 from ..prims.slicing import slice_axis
 from .arithmetic import through_floats
 from .rearranging import at_least_1d
-from .table import define, operator
+from .table import define, numbered, operator
 
 
 def _without_nan(reducer: Reducer, identity: int) -> Reducer:
@@ -124,13 +124,13 @@ def argsort(data: Value, *, axis: int | None = -1, is_ascend: bool = True, dtype
     return cast(ArgSort(axis, not is_ascend)(data), dtype)
 
 
-@operator("sort _npi_sort")
+@operator("sort _npi_sort", outputs=numbered(1))
 def sort(data: Value, *, axis: int | None = -1, is_ascend: bool = True) -> Value:
     data, axis = _lined_up(data, axis)
     return gather(data, *along_axis(ArgSort(axis, not is_ascend)(data), axis))
 
 
-@operator("topk _npx_topk", outputs=lambda a: 2 if a["ret_typ"] == "both" else 1)
+@operator("topk _npx_topk", outputs=lambda a: numbered(1 + (a["ret_typ"] == "both")))
 def topk(
     data: Value,
     *,

@@ -18,7 +18,7 @@ from ..prims.pointwise import cast
 from ..prims.shape import reshape
 from .arithmetic import truth
 from .rearranging import at_least_1d
-from .table import Attributes, define, from_data, operator, same_shapes
+from .table import Attributes, Shapes, define, from_data, operator, same_shapes
 
 
 def as_indices(x: Value) -> Value:
@@ -67,7 +67,16 @@ for _names in "Embedding _sparse_Embedding _npx_embedding", "_contrib_SparseEmbe
     )
 
 
-@operator("pick choose_element_0index _npx_pick")
+def _pick_shapes(a: Attributes, shapes: Shapes) -> dict[str, Shape]:
+    if shapes[0] is None or shapes[1] is not None or a["axis"] is None:
+        return {}
+    return {
+        "index": replace_axis(shapes[0], check_axis("pick", a["axis"], shapes[0]), *[1] * a["keepdims"])
+        or (1,)
+    }
+
+
+@operator("pick choose_element_0index _npx_pick", shapes=_pick_shapes)
 def pick(
     data: Value,
     index: Value,

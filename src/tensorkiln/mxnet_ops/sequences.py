@@ -55,7 +55,9 @@ def _rnn_inputs(a: Attributes) -> list[str]:
 
 
 def _rnn_outputs(a: Attributes) -> tuple[str, ...]:
-    return ("output", "state", "state_cell")[: 2 + (a["mode"] == "lstm") if a["state_outputs"] else 1]
+    return ("output", "state_output", "statecell_output")[
+        : 2 + (a["mode"] == "lstm") if a["state_outputs"] else 1
+    ]
 
 
 @operator("RNN _npx_rnn", inputs=_rnn_inputs, outputs=_rnn_outputs, shapes=from_data(_rnn_shapes))
@@ -113,7 +115,12 @@ def _ctc_inputs(a: Attributes) -> list[str]:
     return ["data", "label"] + [f"{name}_lengths" for name in ("data", "label") if a[f"use_{name}_lengths"]]
 
 
-@operator("CTCLoss ctc_loss _contrib_CTCLoss _contrib_ctc_loss _npx_ctc_loss", inputs=_ctc_inputs, hidden=1)
+@operator(
+    "CTCLoss ctc_loss _contrib_CTCLoss _contrib_ctc_loss _npx_ctc_loss",
+    inputs=_ctc_inputs,
+    outputs=("output0",),
+    hidden=1,
+)
 def ctc_loss(
     data: Value,
     label: Value,

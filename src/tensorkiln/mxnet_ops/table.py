@@ -153,8 +153,7 @@ class Operator:
     def output_names(self, attributes: Attributes) -> Sequence[str]:
         found = self.outputs(attributes) if callable(self.outputs) else self.outputs
         if isinstance(found, int):
-            numbered = found != 1 or self.name == "SliceChannel"
-            return [f"output{index}" for index in range(found)] if numbered else ["output"]
+            return ["output"] if found == 1 else numbered(found)
         return found
 
     def updated_inputs(self, attributes: Attributes) -> Sequence[int]:
@@ -216,6 +215,11 @@ class Operator:
         with no_transforms():
             trace(record, specs)
         return tuple(found)
+
+
+def numbered(count: int) -> list[str]:
+    """Names for outputs. The original numbers even a single one if the operator could have more."""
+    return [f"output{index}" for index in range(count)]
 
 
 # By every name and alias.

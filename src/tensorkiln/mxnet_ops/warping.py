@@ -102,6 +102,8 @@ def bilinear_resize(
     if like is not None:
         check_images("BilinearResize2D", like)
         return resize(data, like.shape[2:], "linear", align_corners)
+    if (scale_height is None) != (scale_width is None):
+        raise ArgumentError("scale_height and scale_width must be given together")
     size = tuple(
         map(_resized_length, data.shape[2:], (height, width), (scale_height, scale_width), (mode, mode))
     )
