@@ -60,7 +60,7 @@ class LiteExtraConfig:
 
 
 class LiteIO:
-    """An input or output. An input starts with `layout`. With `LITE_IO_SHAPE`, an output gets only a shape."""
+    """An input or output. An input starts with `layout`. A `LITE_IO_SHAPE` output gets only a shape."""
 
     def __init__(
         self,

@@ -243,18 +243,14 @@ case("correlation", lambda x, y: F.vision.correlation(x, y, pad_size=1), IMAGE, 
 case("colour", lambda x: F.vision.cvt_color(x, "RGB2GRAY"), ("n", "h", "w", 3))
 case("nms", lambda x: F.vision.nms(F.concat([x[:, :2], x[:, :2] + 2], 1), x[:, 2], 0.3, 20), ("w", 3))
 case("checked", lambda x: F.utils._assert_equal(x * 2, x + x), ROWS)
-if hasattr(M, "LSTM"):
-    case("rnn", lambda x, net=layer(M.RNN(6, 3, bidirectional=True)): net(x), ("t", "n", 6))
-    case("lstm", lambda x, net=layer(M.LSTM(6, 3, num_layers=2)): net(x)[0], ("t", "n", 6))
-    case("rnn_cell", lambda x, net=layer(M.RNNCell(6, 3)): net(x), ROWS)
-    case("lstm_cell", lambda x, net=layer(M.LSTMCell(6, 3)): net(x), ROWS)
-if hasattr(M, "MultiHeadAttention"):
-    case(
-        "masked_attention",
-        lambda x, net=layer(M.MultiHeadAttention(6, 3)): net(x, x, x, attn_mask=weight(4, 4))[0],
-        ("n", 4, 6),
-    )
-    case("attention", lambda x, net=layer(M.MultiHeadAttention(6, 2)): net(x, x, x)[0], TOKENS)
+RECURRENT = layer(M.LSTM(6, 3, num_layers=2))
+ATTENTION = layer(M.MultiHeadAttention(6, 2)), layer(M.MultiHeadAttention(6, 3))
+case("rnn", layer(M.RNN(6, 3, bidirectional=True)), ("t", "n", 6))
+case("lstm", lambda x: RECURRENT(x)[0], ("t", "n", 6))
+case("rnn_cell", layer(M.RNNCell(6, 3)), ROWS)
+case("lstm_cell", layer(M.LSTMCell(6, 3)), ROWS)
+case("attention", lambda x: ATTENTION[0](x, x, x)[0], TOKENS)
+case("masked_attention", lambda x: ATTENTION[1](x, x, x, attn_mask=weight(4, 4))[0], ("n", 4, 6))
 
 
 def channel_shuffle(x):

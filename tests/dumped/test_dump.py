@@ -145,11 +145,9 @@ def test_assert_equal_raises_when_the_file_runs(used):
 
 
 def test_random_numbers_are_new_in_every_run():
-    draws = lambda x: [
-        mge.random.normal(size=x.shape),
-        F.dropout(x, 0.5),
-        mge.random.gamma(2.0, size=x.shape),
-    ]  # noqa: E731
+    def draws(x):
+        return [mge.random.normal(size=x.shape), F.dropout(x, 0.5), mge.random.gamma(2.0, size=x.shape)]
+
     model = GraphInference(io.BytesIO(dumped(draws, (4,))))
     first, second = (list(model.run(np.ones(4000, "float32")).values()) for _ in range(2))
     for one, other, mean in zip(first, second, (0, 1, 2), strict=True):

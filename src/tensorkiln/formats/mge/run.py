@@ -154,7 +154,7 @@ def _split(program: Program, specs: Sequence[Spec]) -> tuple[Runner, Runner]:
 
 
 def infer(operators: Sequence[Operator], known: dict[Var, Value | None]) -> None:
-    """Add stand-ins for the outputs of `operators`: small values, specs, or None where data decide a shape."""
+    """Add stand-ins for the operators' outputs: small values, specs, or None where data decide a shape."""
     for op in operators:
         if not op.outputs or op.outputs[0] in known:
             continue
