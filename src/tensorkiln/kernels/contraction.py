@@ -28,8 +28,8 @@ _SEGMENT_WORDS = 3
 # With fewer levels, a tile is done before a prefetch of its results could arrive.
 _DEEP = 48
 
-# What is adjacent in b: its columns, its innermost levels, or the elements of finished panels.
-Adjacent: TypeAlias = Literal["columns", "levels", "panels"]
+# What is adjacent in b: its columns, its innermost levels, neither, or the elements of finished panels.
+Adjacent: TypeAlias = Literal["columns", "levels", "nothing", "panels"]
 
 
 class _Job:
@@ -104,10 +104,12 @@ class _Job:
     def _pack_b(self, b: Ptr) -> None:
         panels = Panels(self.k, self.panels, self.width, self.depth)
         with self._each_segment() as (before, _, offset, length):
-            if self.in_b == "levels":
-                panels.pack_columns(b + offset, self.k.size("b_step"), before, length)
+            level_step = self.levels.inner_strides[1]
+            if self.in_b == "columns":
+                panels.pack_rows(b + offset, level_step, before, length, self.ragged)
             else:
-                panels.pack_rows(b + offset, self.levels.inner_strides[1], before, length, self.ragged)
+                strided = level_step if self.in_b == "nothing" else None
+                panels.pack_columns(b + offset, self.k.size("b_step"), before, length, strided)
 
     def _pack_a(self, top: Val, count: Val, target: Ptr) -> None:
         k = self.k

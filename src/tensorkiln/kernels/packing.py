@@ -30,15 +30,17 @@ class Panels(NamedTuple):
             for mask in edge_masks(k, self.width - column if ragged else None):
                 self.at(first + level, column).store(at.load(k.lanes, mask))
 
-    def pack_columns(self, source: Ptr, column_step: Val, first: Val, count: Val) -> None:
-        """The same, from a source whose levels are adjacent."""
+    def pack_columns(
+        self, source: Ptr, column_step: Val, first: Val, count: Val, level_step: Val | None = None
+    ) -> None:
+        """The same, from a source whose levels are adjacent, or else `level_step` apart."""
         k = self.k
         with k.loop(0, self.width, k.lanes) as column:
             # Lanes past the edge repeat the last column, and are never stored.
             lines = [source + (column + lane).min(self.width - 1) * column_step for lane in range(k.lanes)]
             target = self.at(first, column)
-            for level, taken in vector_steps(k, count, (QUAD, 1)):
-                sources = [line + level for line in lines]
+            for level, taken in vector_steps(k, count, (QUAD, 1) if level_step is None else (1,)):
+                sources = [line + (level if level_step is None else level * level_step) for line in lines]
                 vectors = transposed_quads(k, sources) if taken > 1 else [k.pack([at[0] for at in sources])]
                 for index, vector in enumerate(vectors):
                     target[(level + index) * k.target.panel] = vector

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import llvm
+import llvmlite
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 _CHECKSUM_BYTES = 32
@@ -27,7 +27,7 @@ def root() -> Path:
 def _generator_version() -> str:
     """A digest of all that turns a kernel's parameters into code."""
     package = Path(__file__).parents[1]
-    digest = hashlib.sha256(llvm.VERSION.encode())
+    digest = hashlib.sha256(llvmlite.__version__.encode())
     for source in sorted([*package.glob("native/*.py"), *package.glob("kernels/**/*.py")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

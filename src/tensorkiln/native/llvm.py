@@ -1,18 +1,20 @@
-"""The only use of llvmlite: IR text to object code, and object code to addresses."""
+"""The only use of llvmlite: IR text to object code, and object code to addresses. LLVM is loaded late."""
 
+import contextlib
 import ctypes
 import functools
 import itertools
 import os
+import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as binding
+import numpy as np
 
+from . import cache, elf
 from .target import Target, best_for
-
-VERSION = ".".join(map(str, binding.llvm_version_info))
 
 # Held across a fork, so that a child never inherits LLVM in the middle of a change.
 lock = threading.RLock()
@@ -22,19 +24,52 @@ _libraries = itertools.count()
 
 
 @functools.cache
-def host_target() -> Target:
+def _binding() -> Any:
+    import llvmlite.binding as binding
+
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    return binding
+
+
+def _ask_for_host() -> bytes:
+    binding = _binding()
     try:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:
         features = ""
     features = ",".join(sorted(features.split(",")))
-    return best_for(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    return f"{binding.get_process_triple()}\n{binding.get_host_cpu_name()}\n{features}".encode()
+
+
+def _processor() -> str | None:
+    """All that LLVM's description of this machine depends on, if the system tells it."""
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        return None
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open(errors="replace") as info:
+        first = itertools.takewhile(str.strip, info)
+        facts = [
+            line
+            for line in first
+            if line.startswith(("vendor_id", "cpu family", "model", "stepping", "flags"))
+        ]
+        # An emulator may show the machine beneath it, but not to NumPy, which asks the processor.
+        return f"{facts} {np._core._multiarray_umath.__cpu_features__}" if facts else None  # type: ignore[attr-defined]
+    return None
+
+
+@functools.cache
+def host_target() -> Target:
+    with lock:
+        known = _processor()
+        return best_for(
+            *(cache.cached(known, _ask_for_host) if known else _ask_for_host()).decode().split("\n")
+        )
 
 
 @functools.cache
 def _machine(target: Target) -> Any:
+    binding = _binding()
     if target.triple != host_target().triple:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
@@ -46,7 +81,7 @@ def _machine(target: Target) -> Any:
 def compile_ir(text: str, target: Target, assembly: bool = False) -> bytes:
     """Object code, or its `assembly`. Kernels are vectorised by hand, so a few cheap passes do."""
     with lock:
-        machine = _machine(target)
+        binding, machine = _binding(), _machine(target)
         module = binding.parse_assembly(text)
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
@@ -65,20 +100,21 @@ def immortal(owner: object) -> None:
 
 @functools.cache
 def _engine() -> Any:
-    host_target()
     # JITLink keeps an object's sections together, which the small code model relies on.
-    engine = binding.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+    engine = _binding().create_lljit_compiler(use_jit_link=True, suppress_errors=True)
     immortal(engine)
     return engine
 
 
-def load(code: bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None) -> dict[str, int]:
+def load(code: bytes, exports: Iterable[str]) -> dict[str, int]:
     """Map object code into this process for good, and return the addresses of `exports`."""
     with lock:
-        engine, builder = _engine(), binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name, address in (imports or {}).items():
-            builder.import_symbol(name, address)
         names = list(exports)
+        with contextlib.suppress(elf.NotLoadableError):
+            mapping, addresses = elf.load(code, names)
+            immortal(mapping)
+            return addresses
+        engine, builder = _engine(), _binding().JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in names:
             builder.export_symbol(name)
         library = builder.link(engine, f"library{next(_libraries)}")

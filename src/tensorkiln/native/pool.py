@@ -32,9 +32,9 @@ def _state(f: Function) -> Ptr:
     return f.global_words(STATE, STATE_WORDS)
 
 
-def _relax(f: Function, spins: Val) -> None:
+def _relax(f: Function, spins: Val, patience: int = 0) -> None:
     f.pause()
-    with f.when((spins & _SPINS_PER_YIELD - 1).eq(_SPINS_PER_YIELD - 1)):
+    with f.when((spins & _SPINS_PER_YIELD - 1).eq(_SPINS_PER_YIELD - 1) & (spins >= patience)):
         f.call("sched_yield", I32)
 
 
@@ -123,7 +123,8 @@ def _define_run(module: Module) -> None:
     f.call_void("pool_work", 0)
     spins = f.variable(0)
     with f.while_(lambda: (state + _DONE).atomic_load() < jobs):
-        _relax(f, spins.get())
+        # On a busy machine a yield costs a whole time slice, and most waits for a last job are short.
+        _relax(f, spins.get(), _SPINS)
         spins.set(spins.get() + 1)
     (state + _BUSY).atomic_store(0)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..core import dtypes
+from ..core.spill import let_go
 from ..core.values import Array
 from ..graph.ir import Node
 from ..graph.rewrite import UsedOnce, rule
@@ -44,7 +45,9 @@ def _scaled(product: Node, scale: Array) -> Node:
         factor = by_group.reshape(*by_group.shape, *[1] * (w.ndim - 2))
     else:
         factor = scale.reshape(-1, *[1] * (w.ndim - 1))
-    return Node(op, (x, Node.constant(np.multiply(w, factor, out=np.empty_like(w)))), product.spec)
+    scaled = np.multiply(w, factor, out=np.empty_like(w))
+    let_go(w)
+    return Node(op, (x, Node.constant(scaled)), product.spec)
 
 
 def _shifted(product: Node, shift: Array) -> Node:

@@ -1,6 +1,7 @@
 """The cache, the pool and the allocator, each in a process of its own."""
 
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -66,7 +67,8 @@ def test_the_pool_serves_threads_and_the_children_of_a_fork():
         import os, threading, warnings
         warnings.simplefilter("ignore")
         results = [check()]
-        threads = [threading.Thread(target=lambda: results.extend(check() for _ in range(30))) for _ in range(3)]
+        work = lambda: results.extend([check() for _ in range(30)])
+        threads = [threading.Thread(target=work) for _ in range(3)]
         for thread in threads:
             thread.start()
         for _ in range(3):
@@ -98,3 +100,21 @@ def test_the_allocator_reuses_memory_gives_it_back_and_leaves_numpy_alone():
         else:
             raise AssertionError
     """)
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="LLVM loads elsewhere")
+def test_cached_kernels_run_without_loading_llvm_and_through_it_alike(tmp_path):
+    code = """
+        import sys
+        from tensorkiln.prims.elementwise import atan2
+        assert check() and np.allclose(atan2(a, a.T), np.arctan2(a, a.T))
+        print("llvmlite.binding" in sys.modules)
+    """
+    refuse = """
+        from tensorkiln.native import elf
+        def refuse(*args):
+            raise elf.NotLoadableError
+        elf.load = refuse
+    """
+    outputs = [run(script, TENSORKILN_CACHE=tmp_path).stdout for script in (code, code, refuse + code)]
+    assert outputs == ["True\n", "False\n", "True\n"]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from ...formats.mapped import page_out
+from ...core.spill import let_go
 from .buffer import Block, Buffer
 from .linking import link
 from .loops import copy
@@ -24,19 +24,18 @@ def ahead(
     """
     if not all(map(is_constant, sources)):
         return make(program)
-    # Naming a prepared source by its origin lets its memory go once it has served as a stepping stone.
-    key = key, tuple((s.block.origin or s.block, s.offset, s.shape, s.strides, s.dtype) for s in sources)
+    key = key, tuple(sources)
     if key not in program.prepared:
         side = Program(*program.machine)
         made = make(side)
         if not is_constant(made):
             whole = Buffer(made.block, 0, (made.block.size // made.dtype.itemsize,), (1,), made.dtype)
-            block = Block(constant=link(side, [whole], False, np.empty)(), origin=key)
+            block = Block(constant=link(side, [whole], False, np.empty)())
             made = Buffer(block, made.offset, made.shape, made.strides, made.dtype)
         program.prepared[key] = made
-    for source in sources:
-        program.prepared.pop(source.block.origin, None)
-        page_out(source.block.constant)
+        for source in sources:
+            assert source.block.constant is not None
+            let_go(source.block.constant)
     return program.prepared[key]
 
 

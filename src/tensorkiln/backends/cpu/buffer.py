@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...core.dtypes import DType
@@ -19,8 +19,6 @@ class Block:
     size: int = 0
     position: int | None = None
     constant: Array | None = None
-    # For a constant that was prepared from others: what it was made of, and how.
-    origin: Hashable = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,13 +101,11 @@ def contract(
     rows = merged([*shared, *_axes([(a, batch_rank), (c, batch_rank)], row_rank)])
     levels = merged(_axes([(a, batch_rank + row_rank), (b, batch_rank)], level_rank))
     a_step, b_step = levels[-1].strides if levels else (1, 1)
-    if not b.has_dense_axis(-1) and b_step != 1:
+    if not b.has_dense_axis(-1) and b_step != 1 and not is_constant(b):
         kept = [
             1 if axis < batch_rank and not b.strides[axis] else length for axis, length in enumerate(b.shape)
         ]
-        once = b.view(kept, b.strides)
-        b = ahead(program, [once], "dense", lambda side: copy(side, once)).broadcast(b.shape)
-        contract(program, a, b, c, batch_rank, finish)
+        contract(program, a, copy(program, b.view(kept, b.strides)).broadcast(b.shape), c, batch_rank, finish)
         return
     sizes = [math.prod(axis.length for axis in axes) for axes in (batch, levels, rows)]
     whole = Blocks(sizes[0], sizes[1], sizes[2], c.shape[-1])
@@ -119,7 +117,7 @@ def contract(
     run = levels[-1].length if levels else 1
     depth = even_block(job.levels, _DEPTH, run if run <= _DEPTH else 4)
     pack_a = a_step != 1
-    in_b: Adjacent = "columns" if b.has_dense_axis(-1) else "levels"
+    in_b: Adjacent = "columns" if b.has_dense_axis(-1) else "levels" if b_step == 1 else "nothing"
     blocks = {name: (extent, block) for name, extent, block in zip(Blocks._fields, whole, job, strict=True)}
     arguments: dict[str, Argument] = {
         "batch_space": program.space(batch, 3),

@@ -114,13 +114,15 @@ def _forward_cycles(machine: Machine, plan: Forward, inputs: int, shape: Shape, 
     return cycles + storing + inputs * ceil_div(outputs, lanes) * _FILTER_COST[size] / machine.threads
 
 
+def _raw_filter(w: Buffer, chunk: int) -> dict[str, Argument | Sequence[Argument]]:
+    return {"w": w, "w_steps": (*w.strides[2:], w.strides[1], chunk)}
+
+
 def forward(
     program: Program, plan: Forward, x: Buffer, w: Buffer, y: Buffer, before: Sequence[int], finish: Finish
 ) -> None:
     """Correlate `x`, after `before` rows and columns of padding, with `w`."""
     (outputs, inputs), target, planes = w.shape[:2], program.target, (plan.size + 2) ** 2
-    if not w.has_dense_axis(0):
-        w = arranged_ahead(program, w, filter_order(4))
     ragged = bool(inputs % target.lanes or outputs % target.lanes)
     # With many tiles and a filter that is ready, narrow chunks keep the sums in cache.
     chunk = even_block(plan.outputs, 32 if plan.filters_ready and plan.tiles > 18 else 64, target.panel)
@@ -131,30 +133,29 @@ def forward(
         _plane(depth * chunk),
         _plane(plan.tiles * chunk),
     )
-    steps = (*w.strides[2:], w.strides[1], chunk)
-    if is_constant(w) and not plan.filters_ready and outputs % chunk == 0:
-        # In the order in which it is read, the filter streams from memory.
-        w = arranged_ahead(program, w.split(0, outputs // chunk), (0, 2, 3, 4, 1))
-        steps = (*w.strides[3:], w.strides[2], w.strides[0])
     filter_arguments: dict[str, Argument | Sequence[Argument]] = {
-        "w": w,
-        "w_steps": steps,
         "filter_plane": filter_plane,
         "chunk": chunk,
     }
 
     def transform(side: Program) -> Buffer:
-        filters = side.empty(
-            (ceil_div(outputs, chunk) * ceil_div(inputs, depth), planes, filter_plane), w.dtype
-        )
+        blocks = ceil_div(outputs, chunk) * ceil_div(inputs, depth)
+        filters = side.empty((blocks, planes, filter_plane), w.dtype)
         extents = {"outputs": (outputs, chunk), "inputs": (inputs, depth)}
-        recipe = kernels.winograd_filters(plan.size, ragged)
-        side.call(recipe, extents, 2 * w.size, {**filter_arguments, "filters": filters})
+        given = w if w.has_dense_axis(0) else copy(side, w, filter_order(4))
+        arguments = {**filter_arguments, **_raw_filter(given, chunk), "filters": filters}
+        side.call(kernels.winograd_filters(plan.size, ragged), extents, 2 * w.size, arguments)
         return filters
 
     if plan.filters_ready:
-        filters = ahead(program, [w], ("winograd", plan.size, chunk, depth), transform)
-        filter_arguments = {"filters": filters, "filter_plane": filter_plane, "chunk": chunk}
+        filter_arguments["filters"] = ahead(program, [w], ("winograd", plan.size, chunk, depth), transform)
+    elif is_constant(w) and outputs % chunk == 0:
+        # In the order in which it is read, the filter streams from memory.
+        w = arranged_ahead(program, w.split(0, outputs // chunk), (0, 2, 3, 4, 1))
+        filter_arguments |= {"w": w, "w_steps": (*w.strides[3:], w.strides[2], w.strides[0])}
+    else:
+        given = w if w.has_dense_axis(0) else arranged_ahead(program, w, filter_order(4))
+        filter_arguments |= _raw_filter(given, chunk)
     program.call(
         kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue),
         {

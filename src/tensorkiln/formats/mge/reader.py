@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ...core.spill import let_go, spilled
 from ..atomic import StrPath
 from ..errors import FileFormatError, UnsupportedModelError
-from ..mapped import private_copy
 from . import schema
 from .flatbuffer import Buffer, Table
 from .layouts import FBS, FBS_V2, Layout
@@ -19,7 +19,6 @@ from .operators.table import KINDS, make, unsupported
 from .program import CARRIERS, INPUT, Metadata, Operator, Program, StoredTensor, StoredType, Var
 
 _ALIGNMENT = 64
-_WORTH_MAPPING = 1 << 22
 _TEST_CASES = b"mgbtest0"
 # Where each kind of fbs file keeps the size of its tensor data, which follow it.
 _DATA_SIZE_AT = {b"MGBC": 16, b"MGBS": 8}
@@ -41,6 +40,7 @@ def read_program(source: Source) -> Program:
         program, used = _parse(data)
     except FileFormatError as error:
         raise type(error)(f"cannot load {name} as a .mge model: {error}") from None
+    let_go(np.frombuffer(data, np.uint8))
     if isinstance(source, io.IOBase) and source.seekable():
         source.seek(used - len(data), os.SEEK_CUR)
     return program
@@ -48,8 +48,8 @@ def read_program(source: Source) -> Program:
 
 def _contents(file: io.BufferedReader, size: int) -> memoryview:
     """All of `file`, in memory that is aligned for vector loads."""
-    if size >= _WORTH_MAPPING and (mapped := private_copy(file)) is not None:
-        return mapped
+    if parts := spilled(file, [range(size)]):
+        return parts[0]
     room = np.empty(size + _ALIGNMENT, np.uint8)
     data = room[-room.ctypes.data % _ALIGNMENT :][:size].data
     filled = data[: file.readinto(data)]

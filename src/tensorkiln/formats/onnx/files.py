@@ -7,11 +7,13 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
+from ...core.spill import spilled
 from ..atomic import StrPath, atomic_write
 from ..errors import FileFormatError
 from ..model import Model
 from .export import DEFAULT_OPSET, to_proto
 from .reader import from_proto
+from .wire import IrregularError, split_weights
 
 # Protocol buffers end here.
 MAX_FILE_BYTES = (1 << 31) - 1
@@ -19,19 +21,28 @@ MAX_INLINE_BYTES = 3 << 29
 _MIN_EXTERNAL_BYTES = 1024
 
 
-def read_proto(path: StrPath) -> ModelProto:
-    """The file's message, without the data that it keeps in other files."""
-    if os.path.getsize(path) > MAX_FILE_BYTES:
+def read_proto(path: StrPath) -> tuple[ModelProto, dict[int, memoryview]]:
+    """The file's message, and by position the data of the initializers that was taken out of it."""
+    if (size := os.path.getsize(path)) > MAX_FILE_BYTES:
         raise FileFormatError(f"{os.fspath(path)} is not an ONNX model: those are smaller than 2 GiB")
+    with open(path, "rb") as file:
+        try:
+            content, spans = split_weights(file, size)
+        except IrregularError:
+            spans = {}
+        if not (parts := spilled(file, list(spans.values()))):
+            file.seek(0)
+            content = file.read()
     try:
-        return ModelProto.FromString(Path(path).read_bytes())
+        return ModelProto.FromString(content), dict(zip(spans, parts or (), strict=False))
     except DecodeError:
         raise FileFormatError(f"{os.fspath(path)} is not an ONNX model, or is cut short or damaged") from None
 
 
 def load_model(path: StrPath) -> Model:
     try:
-        return from_proto(read_proto(path), Path(path).absolute())
+        proto, weights = read_proto(path)
+        return from_proto(proto, Path(path).absolute(), weights)
     except FileFormatError as error:
         if os.fspath(path) in str(error):
             raise

@@ -29,8 +29,13 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _HINTS = ("consumed_inputs",)
 
 
-def from_proto(proto: ModelProto, source: Path | None = None) -> Model:
-    """The model that `proto` describes. External data is looked for beside its file, `source`."""
+def from_proto(
+    proto: ModelProto, source: Path | None = None, weights: Mapping[int, memoryview] | None = None
+) -> Model:
+    """The model that `proto` describes. External data is looked for beside its file, `source`.
+
+    `weights` has, by position, the raw data of initializers that lack their own.
+    """
     if not proto.graph.output or not proto.opset_import:
         raise FileFormatError("the ONNX model has no outputs or no operator set: it is cut short or damaged")
     reader = _Reader(source, {(f.domain, f.name, f.overload): f for f in proto.functions})
@@ -39,7 +44,7 @@ def from_proto(proto: ModelProto, source: Path | None = None) -> Model:
     for output in graph.output:
         if output.type.WhichOneof("value") not in (None, "tensor_type"):
             reader.unsupported.add("outputs that are not tensors")
-    program = reader.graph(graph, _versions(proto.opset_import), {})
+    program = reader.graph(graph, _versions(proto.opset_import), {}, weights)
     reader.finish(program)
 
     def function(*values: Value) -> list[Value]:
@@ -107,11 +112,19 @@ class _Reader:
         dtype = DTYPES.get(tensor.elem_type, np.dtype(object))
         return ModelInput(entry.name, dtype, shape if tensor.HasField("shape") else None)
 
-    def tensor(self, tensor: onnx.TensorProto) -> Any:
-        return read_tensor(tensor, self.source) if self.supports_type(tensor.data_type) else None
+    def tensor(self, tensor: onnx.TensorProto, raw: memoryview | None = None) -> Any:
+        return read_tensor(tensor, self.source, raw) if self.supports_type(tensor.data_type) else None
 
-    def graph(self, graph: GraphProto, versions: Mapping[str, int], bound: Mapping[str, Any]) -> Program:
-        constants = {tensor.name: self.tensor(tensor) for tensor in graph.initializer}
+    def graph(
+        self,
+        graph: GraphProto,
+        versions: Mapping[str, int],
+        bound: Mapping[str, Any],
+        weights: Mapping[int, memoryview] | None = None,
+    ) -> Program:
+        constants = {
+            t.name: self.tensor(t, (weights or {}).get(at)) for at, t in enumerate(graph.initializer)
+        }
         constants.update(
             (t.values.name, read_sparse_tensor(t, self.source)) for t in graph.sparse_initializer
         )

@@ -44,14 +44,15 @@ def dtype_of(code: int) -> DType:
     return DTYPES[code]
 
 
-def read_tensor(tensor: TensorProto, source: Path | None) -> Array:
+def read_tensor(tensor: TensorProto, source: Path | None, raw: memoryview | None = None) -> Array:
     """The numbers of `tensor`. External data must lie in the folder of the model's file, `source`."""
     dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
     if min(shape, default=0) < 0:
         raise FileFormatError(f"tensor {tensor.name!r} has the negative shape {shape}")
     try:
         if tensor.data_location == TensorProto.EXTERNAL:
-            raw = _external_bytes(tensor, math.prod(shape) * dtype.itemsize, source)
+            raw = memoryview(_external_bytes(tensor, math.prod(shape) * dtype.itemsize, source))
+        if raw is not None:
             array = np.frombuffer(raw, dtype).reshape(shape)
         else:
             array = np.require(onnx.numpy_helper.to_array(tensor), dtype, "A")
