@@ -68,6 +68,7 @@ class _Reader(pickles.RestrictedReader):
             return found if is_op and not found.__name__.startswith("_") else None
         is_our_data = home.startswith("megengine.") and issubclass(found, enum.Enum | tuple | CompNode)
         is_our_data |= home == "megengine.quantization.utils" and name in ("QParams", "LSQParams")
+        is_our_data |= (home, name) == ("megengine.distributed.group", "Group")
         return found if is_our_data or issubclass(found, Module | Tensor | Optimizer | LRScheduler) else None
 
     def may_call(self, cls: type) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from tensorkiln.core import host_state
 from tensorkiln.core.dtypes import FLOATS
 from tensorkiln.core.errors import ArgumentError, DTypeError
 from tensorkiln.core.primitive import overwrite
 from tensorkiln.core.values import Value
-from tensorkiln.prims.broadcast import full
+from tensorkiln.prims.broadcast import full, zeros_like
 from tensorkiln.prims.elementwise import add
 from tensorkiln.prims.shape import reshape
 from tensorkiln.transforms.tape import Recorder, Tracked, settled
@@ -31,6 +33,37 @@ def get_backwarding_grad_manager() -> GradManager | None:
     return _backwarding.get()
 
 
+class JointCallback:
+    """A callback that `backward` calls once, with the gradients of all the tensors that have it."""
+
+    def apply_to_all(self, positions: Sequence[int], grads: Sequence[Tensor]) -> list[Tensor]:
+        """New gradients. `positions` say which of the attached tensors these belong to."""
+        raise NotImplementedError
+
+
+class _Recordings:
+    """The managers that are recording, for exchanges between ranks. See `tensorkiln.distributed.ties`."""
+
+    def __init__(self) -> None:
+        self.managers: weakref.WeakSet[GradManager] = weakref.WeakSet()
+
+    def _active(self) -> list[tuple[GradManager, Recorder]]:
+        return [(m, m._recorder) for m in self.managers if m._recorder is not None and m._recorder.recording]
+
+    def follow(self, value: Value) -> bool:
+        return any(recorder.follows(value) for _, recorder in self._active())
+
+    def anchors(self) -> list[Value]:
+        return [recorder.watch(np.zeros((), np.float32)) for _, recorder in self._active()]
+
+    def must_visit(self, value: Value) -> None:
+        for manager, _ in self._active():
+            manager._visits.append(value)
+
+
+recordings = _Recordings()
+
+
 class GradManager:
     """Records what happens to attached tensors, and adds their gradients to `.grad` on `backward`.
 
@@ -43,6 +76,7 @@ class GradManager:
         self._attached: dict[int, tuple[weakref.ref[Tensor], list[Callback]]] = {}
         self._recorder: Recorder | None = None
         self._sources: dict[int, Tracked] = {}
+        self._visits: list[Value] = []
 
     def attach(
         self, tensors: Tensor | Iterable[Tensor], callbacks: Callback | Iterable[Callback] | None = None
@@ -86,6 +120,7 @@ class GradManager:
             raise RuntimeError("GradManager.record: already recording; call backward or release first")
         host_state.depend_on(self, _gradients_held)
         self._recorder = Recorder()
+        recordings.managers.add(self)
         for tensor in self.attached_tensors():
             self._watch(tensor)
 
@@ -95,6 +130,7 @@ class GradManager:
             self._recorder.release()
             self._recorder = None
             self._sources.clear()
+            self._visits.clear()
             for tensor in self.attached_tensors():
                 tensor.value = settled(tensor.value)
 
@@ -110,26 +146,26 @@ class GradManager:
         try:
             recorder.recording = False
             outputs, cotangents = _seeds(y, dy)
+            outputs += self._visits
+            cotangents += map(zeros_like, self._visits)
             sources = self._sources.copy()
             grads = recorder.gradients(outputs, cotangents, list(sources.values()))
-            for key, grad in zip(sources, grads, strict=True):
+            held: _Held = {}
+            for position, (key, grad) in enumerate(zip(sources, grads, strict=True)):
                 if grad is not None and key in self._attached:
-                    self._deliver(*self._attached[key], grad)
+                    reference, callbacks = self._attached[key]
+                    if (tensor := reference()) is not None:
+                        _deliver(position, tensor, Tensor.wrap(grad), callbacks, held)
+            while held:
+                joint = next(iter(held))
+                positions, tensors, given, rests = zip(*held.pop(joint), strict=True)
+                for entry in zip(
+                    positions, tensors, joint.apply_to_all(positions, given), rests, strict=True
+                ):
+                    _deliver(*entry, held)
         finally:
             _backwarding.reset(token)
             self.release()
-
-    @staticmethod
-    def _deliver(reference: weakref.ref[Tensor], callbacks: list[Callback], value: Value) -> None:
-        tensor, grad = reference(), Tensor.wrap(value)
-        if tensor is None:
-            return
-        for callback in callbacks:
-            grad = callback(tensor, grad)
-        if tensor.grad is None:
-            tensor.grad = grad
-        else:
-            overwrite(add, (tensor.grad,), as_value(grad, tensor.grad.dtype))
 
     def __enter__(self) -> Self:
         self.record()
@@ -168,6 +204,22 @@ class GradManagerGroup:
 
     def __exit__(self, exc_type: object, exc_val: object, exc_tb: object) -> None:
         self._started.close()
+
+
+# Gradients that wait for a joint callback, each with its position, its tensor and the callbacks that follow.
+_Held: TypeAlias = dict[JointCallback, list[tuple[int, Tensor, Tensor, list[Callback]]]]
+
+
+def _deliver(position: int, tensor: Tensor, grad: Tensor, callbacks: list[Callback], held: _Held) -> None:
+    for index, callback in enumerate(callbacks):
+        if isinstance(callback, JointCallback):
+            held.setdefault(callback, []).append((position, tensor, grad, callbacks[index + 1 :]))
+            return
+        grad = callback(tensor, grad)
+    if tensor.grad is None:
+        tensor.grad = grad
+    else:
+        overwrite(add, (tensor.grad,), as_value(grad, tensor.grad.dtype))
 
 
 def _gradients_held(manager: GradManager) -> list[int]:

@@ -6,13 +6,15 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from tensorkiln.core.errors import ArgumentError
+from tensorkiln.core.errors import ArgumentError, DTypeError
+from tensorkiln.distributed.buckets import all_reduce_many, broadcast_many
+from tensorkiln.prims.shape import Arrange
 
+from ..autodiff.grad_manager import JointCallback
 from ..device import get_device_count
 from ..functional.tensor import concat
 from ..tensor import Tensor
-from .functional import all_reduce_sum, broadcast
-from .group import WORLD, Group, group_barrier
+from .group import WORLD, Group, checked_backend, group_barrier, ranks_of
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -37,8 +39,14 @@ def synchronized(func: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 
 def bcast_list_(inps: Iterable[Tensor], group: Group = WORLD) -> None:
     """Overwrite each tensor with its value in the group's first process."""
-    for tensor in inps:
-        tensor.value = broadcast(tensor, group).value
+    tensors = list(inps)
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise DTypeError(f"bcast_list_: expected tensors, not {type(tensor).__name__}")
+    values = broadcast_many([tensor.value for tensor in tensors], ranks_of("bcast_list_", group))
+    for tensor, value in zip(tensors, values, strict=True):
+        # In memory of its own, so that an optimizer can update it in place.
+        tensor.value = Arrange(tuple(range(value.ndim)))(value)
 
 
 def get_offsets(shapes: Iterable[Sequence[int]]) -> list[int]:
@@ -60,17 +68,42 @@ def param_pack_concat(inps: Sequence[Tensor], offsets: Any, offsets_val: Sequenc
     return concat([tensor.reshape(-1) for tensor in inps])
 
 
-class AllreduceCallback:
-    """A callback for `GradManager.attach` that takes the "sum" or "mean" of gradients over `group`."""
+def pack_allreduce_split(
+    pack_list: Sequence[Tensor], shapes: Sequence[Any], group: Group, reduce_method: str
+) -> tuple[Tensor, ...]:
+    """The "sum" or "mean" over `group` of each tensor, in one of `shapes`, by few messages."""
+    op = "pack_allreduce_split"
+    values = [tensor.value for tensor in pack_list]
+    totals = all_reduce_many(values, ranks_of(op, group), _method(reduce_method) == "mean")
+    return tuple(Tensor.wrap(total).reshape(shape) for total, shape in zip(totals, shapes, strict=True))
+
+
+def _method(name: str) -> str:
+    if not isinstance(name, str) or name.lower() not in ("sum", "mean"):
+        raise ArgumentError(f"reduce_method must be 'sum' or 'mean', not {name!r}")
+    return name.lower()
+
+
+class AllreduceCallback(JointCallback):
+    """A callback for `GradManager.attach` that takes the "sum" or "mean" of gradients over `group`.
+
+    The gradients of one backward pass travel together, in buckets. Every rank must have one for the same
+    tensors.
+    """
 
     def __init__(self, reduce_method: str, group: Group = WORLD, backend: str | None = None) -> None:
-        if reduce_method.lower() not in ("sum", "mean"):
-            raise ArgumentError(f"reduce_method must be 'sum' or 'mean', not {reduce_method!r}")
-        self._reduce_method, self._group = reduce_method.lower(), group
+        self._reduce_method, self._group = _method(reduce_method), group
+        self._backend = backend and checked_backend(backend)
 
     def __call__(self, param: Tensor, grad: Tensor) -> Tensor:
-        total = all_reduce_sum(grad, self._group)
-        return total / self._group.size if self._reduce_method == "mean" and self._group.size > 1 else total
+        return self.apply_to_all([0], [grad])[0]
+
+    def apply_to_all(self, positions: Sequence[int], grads: Sequence[Tensor]) -> list[Tensor]:
+        label = (
+            f"the gradients of {len(grads)} attached tensors, choice #{hash(tuple(positions)) % 16**8:08x}"
+        )
+        ranks, mean = ranks_of("make_allreduce_cb", self._group), self._reduce_method == "mean"
+        return list(map(Tensor.wrap, all_reduce_many([grad.value for grad in grads], ranks, mean, label)))
 
 
 make_allreduce_cb = AllreduceCallback

@@ -7,9 +7,12 @@ from ..distributed.functional import (
     all_reduce_sum,
     all_to_all,
     broadcast,
+    collective_comm,
     gather,
     reduce_scatter_sum,
     reduce_sum,
+    remote_recv,
+    remote_send,
     scatter,
 )
 
@@ -20,8 +23,11 @@ __all__ = [
     "all_reduce_sum",
     "all_to_all",
     "broadcast",
+    "collective_comm",
     "gather",
     "reduce_scatter_sum",
     "reduce_sum",
+    "remote_recv",
+    "remote_send",
     "scatter",
 ]

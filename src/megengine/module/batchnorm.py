@@ -1,16 +1,20 @@
 """Batch normalisation layers."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.transforms.autocast import autocast, current_policy, raised
 
-from ..functional.nn import batch_norm
+from ..distributed.group import WORLD, Group
+from ..functional.nn import batch_norm, sync_batch_norm
 from ..tensor import Tensor
 from . import init
 from .normalization import _AffineNorm
+
+# Running mean, running variance, weight and bias.
+_State: TypeAlias = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None]
 
 
 class _BatchNorm(_AffineNorm):
@@ -82,9 +86,10 @@ class _BatchNorm(_AffineNorm):
             wide = Tensor.wrap(raised(inp.value))
             with autocast(None):
                 return _BatchNorm.forward(self, wide)
-        out: Tensor = batch_norm(
-            inp, *running, weight, bias, training=training, momentum=self.momentum, eps=self.eps
-        )
+        return self._normalize(inp, (*running, weight, bias), training)
+
+    def _normalize(self, inp: Tensor, state: _State, training: bool) -> Tensor:
+        out: Tensor = batch_norm(inp, *state, training=training, momentum=self.momentum, eps=self.eps)
         return out
 
     def _module_info_string(self) -> str:
@@ -117,8 +122,11 @@ class SyncBatchNorm(_BatchNorm):
         affine: bool = True,
         track_running_stats: bool = True,
         freeze: bool = False,
-        group: Any = None,
+        group: Group = WORLD,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, freeze, **kwargs)
         self.group = group
+
+    def _normalize(self, inp: Tensor, state: _State, training: bool) -> Tensor:
+        return sync_batch_norm(inp, *state, training, self.momentum, self.eps, group=self.group)

@@ -5,6 +5,8 @@ makes it one. Collectives take engine values, and a `Group` that defaults to all
 joined no job is rank 0 of 1, and needs no MPI. `transport.py` is the seam for devices.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from .buckets import all_reduce_many, broadcast_many
 from .collectives import (
     all_gather,
@@ -18,8 +20,10 @@ from .collectives import (
 from .errors import MismatchError, RankError
 from .group import Group, world
 from .job import get_local_rank, get_rank, get_world_size, join
-from .launching import Placement, launch
 from .transport import Transport, register_transport
+
+if TYPE_CHECKING:
+    from .launching import Placement, launch
 
 __all__ = [
     "Group",
@@ -44,3 +48,12 @@ __all__ = [
     "register_transport",
     "world",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # Starting ranks needs modules that are slow to import.
+    if name in ("Placement", "launch"):
+        from . import launching
+
+        return getattr(launching, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

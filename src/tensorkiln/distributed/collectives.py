@@ -19,7 +19,8 @@ from ..prims.slicing import Concat
 from ..transforms.custom import Pullback, call_with_derivative
 from .errors import MismatchError
 from .group import Group, world
-from .transport import Reducer, Transport
+from .transport import Reducer as Reducer
+from .transport import Transport
 
 
 def exchange(

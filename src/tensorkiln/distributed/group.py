@@ -12,8 +12,8 @@ import numpy as np
 
 from ..core import host_state
 from ..core.errors import ArgumentError
+from ..core.interpreter import stack
 from ..core.values import Array, spec_of
-from ..runtime.replay.checked import current_session
 from . import job as jobs
 from .errors import MismatchError
 from .transport import Transport, factories, transport_name
@@ -93,8 +93,11 @@ def _first_ranks(size: int) -> Group:
 def catch_up() -> None:
     """Before Python itself talks to other ranks: run what a trace has put off, and rule out skipping this."""
     host_state.needs_python()
-    if (session := current_session()) is not None:
-        session.interrupt()
+    if stack.get():
+        from ..runtime.replay.checked import current_session
+
+        if (session := current_session()) is not None:
+            session.interrupt()
 
 
 @functools.lru_cache(maxsize=4096)

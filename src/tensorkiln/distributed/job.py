@@ -15,7 +15,7 @@ from ..runtime import threads
 from . import mpi
 from .errors import RankError
 from .service import Service
-from .store import Store
+from .store import Store, StoreClient
 
 # Ranks that keep step meet within this many seconds. After that, waiting gives the core away.
 _SPINNING = 0.003
@@ -36,6 +36,8 @@ class Job:
         self.begun: collections.Counter[Hashable] = collections.Counter()
         self.departed: dict[int, collections.Counter[Hashable]] = {}
         self.channels: dict[tuple[int, ...], Any] = {}
+        # Messages that have arrived before they were asked for.
+        self.mailbox: dict[Hashable, list[Any]] = {}
         # Told why this rank fails, before the job is aborted.
         self.on_failure: Callable[[str], None] | None = None
         self.mpi: Any = None if alone else mpi.start()
@@ -118,6 +120,16 @@ def joined(op: str) -> Job:
     if _current.process != os.getpid():
         raise ArgumentError(f"{op}: only a rank can communicate, not a process that it has forked")
     return _current
+
+
+def store_client() -> StoreClient:
+    """A client of the job's own store, which rank 0 holds."""
+
+    def apply(*args: Any) -> Any:
+        return joined("the job's store").ask(0, "store", *args)
+
+    job = joined("the job's store")
+    return StoreClient(apply, lambda: len(job.departed) == job.size - 1)
 
 
 def get_rank() -> int:

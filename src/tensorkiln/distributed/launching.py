@@ -32,7 +32,7 @@ _inside_launch = False
 
 @dataclass(frozen=True)
 class Placement:
-    """This host runs `count` of the job's `size` ranks, from `first` on. The host of rank 0 is at `address`."""
+    """This host runs `count` of the job's `size` ranks, from `first` on. Rank 0's host is at `address`."""
 
     count: int
     size: int
@@ -46,7 +46,7 @@ class Placement:
             )
         if self.count < self.size and not 0 < self.address[1] < 65536:
             raise ArgumentError(
-                f"this host starts {self.count} of {self.size} ranks, so it needs the port at which all hosts "
+                f"this host starts {self.count} of {self.size} ranks, so it needs the port where all hosts "
                 f"meet: a number from 1 to 65535, not {self.address[1]}"
             )
 
@@ -210,8 +210,8 @@ def call_as_rank(function: Callable[[], Any]) -> list[Any]:
         job.abort(report)
 
 
-def join_at(host: str, port: int, rank: int, size: int) -> None:
-    """Join a job whose ranks were started by hand, and meet at a `Rendezvous` that listens there."""
+def join_at(host: str, port: int, rank: int, size: int) -> bool:
+    """Join ranks that were started by hand, at the `Rendezvous` there. False if none was needed."""
     if not 0 <= rank < size:
         raise ArgumentError(f"the rank must be from 0 to {size - 1}, not {rank}")
     if size == 1 or mpi.managed_size() > 1:
@@ -220,7 +220,7 @@ def join_at(host: str, port: int, rank: int, size: int) -> None:
             raise ArgumentError(
                 f"this process was started as rank {job.rank} of {job.size}, not {rank} of {size}"
             )
-        return
+        return False
     mpi.require()
     watcher, link = Link.to(host, port), Link.to(host, port)
     watcher.ask("watch", size)
@@ -240,3 +240,4 @@ def join_at(host: str, port: int, rank: int, size: int) -> None:
     jobs.forget()
     job = jobs.join()
     job.on_failure = lambda report: watcher.send("fail", report)
+    return True

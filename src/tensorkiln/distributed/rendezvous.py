@@ -326,7 +326,7 @@ class Link:
             return self.receive()
 
     def offer(self, rank: int, size: int, host: str) -> None:
-        """Announce a rank, and a name that those on its host share. `admitted` then waits for all the others."""
+        """Announce a rank, and a name that those on its host share. `admitted` waits for the others."""
         self.send("join", size, rank, host)
 
     def admitted(self) -> int:

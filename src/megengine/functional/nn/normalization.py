@@ -7,11 +7,14 @@ from typing import Any
 from tensorkiln.core.errors import ArgumentError, ShapeError
 from tensorkiln.core.shapes import check_axes, check_axis
 from tensorkiln.core.values import Handle, Shape, Value
+from tensorkiln.distributed.batch_norm import normalize_across
+from tensorkiln.distributed.group import Group
 from tensorkiln.ops import norms
 from tensorkiln.prims.elementwise import maximum
 from tensorkiln.prims.shape import reshape
 
 from ...core.tensor.promotion import as_value
+from ...distributed.group import WORLD, get_world_size, ranks_of
 from ...tensor import Tensor, wrap
 from ..layer_arguments import Lengths, choice, floating, whole_numbers, with_rank
 
@@ -25,6 +28,7 @@ def _batch_norm(
     momentum: float,
     eps: float,
     eps_is_floor: bool = False,
+    ranks: Group | None = None,
 ) -> Tensor:
     """In training, this updates the `running` mean and variance."""
     shape = x.shape
@@ -37,14 +41,19 @@ def _batch_norm(
         )
     ]
     if training:
-        out, mean, variance = norms.normalize(x, (0, *range(2, len(shape))), weight, bias, eps)
-        count = shape[0] * math.prod(shape[2:])
-        if count and (running[0] is not None or running[1] is not None):
+        if ranks is None:
+            out, mean, variance = norms.normalize(x, (0, *range(2, len(shape))), weight, bias, eps)
+            count = shape[0] * math.prod(shape[2:])
+            tracked, correction = variance, count / max(count - 1, 1)
+        else:
+            out, mean, variance, tracked = normalize_across(x, weight, bias, eps, ranks)
+            correction = 1.0
+        if correction and (running[0] is not None or running[1] is not None):
             targets = (
                 Handle(mean) if running[0] is None else running[0],
                 Handle(variance) if running[1] is None else running[1],
             )
-            norms.track_statistics(targets, mean, variance, momentum, count / max(count - 1, 1))
+            norms.track_statistics(targets, mean, tracked, momentum, correction)
         if not eps_is_floor:
             return wrap(out)
     if mean is None or variance is None:
@@ -95,7 +104,7 @@ def sync_batch_norm(
     momentum: float | Tensor = 0.9,
     eps: float = 1e-5,
     eps_mode: str = "additive",
-    group: Any = None,
+    group: Any = WORLD,
 ) -> Tensor:
     """`batch_norm` over the batches of all processes in `group`; with one process, the two are the same.
 
@@ -104,7 +113,11 @@ def sync_batch_norm(
     op = "sync_batch_norm"
     floor = choice(op, "eps_mode", eps_mode, ("additive", "max")) == "max"
     running, rate = (running_mean, running_var), momentum.item() if isinstance(momentum, Tensor) else momentum
-    return _batch_norm(op, floating(inp), running, (weight, bias), training, float(rate), float(eps), floor)
+    shared = training and get_world_size() > 1 and (group or WORLD).size > 1
+    ranks = ranks_of(op, group or WORLD) if shared else None
+    return _batch_norm(
+        op, floating(inp), running, (weight, bias), training, float(rate), float(eps), floor, ranks
+    )
 
 
 def _affine(

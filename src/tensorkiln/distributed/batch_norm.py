@@ -1,0 +1,106 @@
+"""Batch normalisation with the statistics of all ranks. It costs one small all-reduce in each direction."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..core import dtypes
+from ..core.primitive import Composite, Derivatives, Kept
+from ..core.shapes import reduced_shape
+from ..core.values import Spec, Value, spec_of
+from ..ops.norms import _gain_and_offset
+from ..prims.broadcast import broadcast_to, full, or_zeros, sum_to
+from ..prims.elementwise import add, div, maximum, mul, sub
+from ..prims.norm import Normalize, Standardize, _CentredSums, _inverse_deviation, _moments
+from ..prims.pointwise import cast, widen
+from ..prims.slicing import Concat, Split
+from .collectives import all_reduce
+from .group import Group
+
+
+@dataclass(frozen=True)
+class _PowerSums(Composite[Value]):
+    """The sums of 1, x and x^2 over `axes`, along the first of them. In float64 they can be subtracted."""
+
+    axes: tuple[int, ...]
+
+    def decompose(self, x: Value) -> Value:
+        shape, count = reduced_shape(x.shape, self.axes), math.prod(x.shape[axis] for axis in self.axes)
+        if not count:
+            return full((3, *shape[1:]), 0, dtypes.float64)
+        mean, variance = (cast(moment, dtypes.float64) for moment in _moments(widen(x), self.axes))
+        squares = add(variance, mul(mean, mean))
+        return Concat(0)(full(shape, count, dtypes.float64), mul(mean, count), mul(squares, count))
+
+
+@dataclass(frozen=True)
+class _Statistics(Composite[tuple[Value, ...]]):
+    """Power sums to the mean, the biased variance and the count."""
+
+    multiple_results = True
+    dtype: dtypes.DType
+
+    def decompose(self, sums: Value) -> tuple[Value, ...]:
+        count, plain, squares = Split(0, (1, 1, 1))(sums)
+        mean = div(plain, count)
+        variance = maximum(sub(div(squares, count), mul(mean, mean)), 0)
+        return tuple(cast(part, self.dtype) for part in (mean, variance, count))
+
+
+@dataclass(frozen=True)
+class _InputGradient(Composite[Value]):
+    """`(g, x, mean, gain, terms)` to g * gain - terms[0] - (x - mean) * terms[1]."""
+
+    def decompose(self, grad: Value, x: Value, mean: Value, gain: Value, terms: Value) -> Value:
+        offset, slope = Split(0, (1, 1))(terms)
+        return cast(sub(sub(mul(widen(grad), gain), offset), mul(sub(widen(x), mean), slope)), x.dtype)
+
+
+@dataclass(frozen=True)
+class SyncNormalize(Normalize):
+    """`Normalize` over all ranks, whose `axes` may differ in length. The count is a fourth result."""
+
+    has_effects = True
+    group: Group
+
+    def infer(self, x: Spec, weight: Spec, bias: Spec) -> tuple[Spec, ...]:
+        specs = super().infer(x, weight, bias)
+        return *specs, specs[-1]
+
+    def evaluate(self, args: Sequence[Any]) -> tuple[Value, ...]:
+        self.infer(*map(spec_of, args))
+        return self.decompose(*args)
+
+    def decompose(self, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
+        sums = all_reduce(_PowerSums(self.axes)(x), self.group, label="batch norm statistics")
+        mean, variance, count = _Statistics(weight.dtype)(sums)
+        return Standardize(self.eps)(x, mean, variance, weight, bias), mean, variance, count
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept((0, 1), (1, 2, 3))
+
+    def vjp(
+        self, grad: Derivatives, args: Sequence[Value], out: tuple[Value, ...], needed: Sequence[bool]
+    ) -> Derivatives:
+        # As in `NormalizeGrad`, but each mean is a sum over the ranks, divided by the whole count.
+        (x, weight, _), (y, mean, variance, count) = args, out
+        by_y, scale = or_zeros(grad[0], y), _inverse_deviation(variance, self.eps)
+        plain, moment = _CentredSums(mean.shape)(by_y, x, mean)
+        gain, by_weight, by_x = broadcast_to(mul(weight, scale), mean.shape), mul(moment, scale), None
+        if needed[0]:
+            offset, slope = mul(plain, gain), mul(mul(by_weight, gain), scale)
+            offset = offset if grad[1] is None else sub(offset, grad[1])
+            slope = slope if grad[2] is None else sub(slope, mul(grad[2], 2))
+            terms = all_reduce(div(Concat(0)(offset, slope), count), self.group, label="batch norm gradient")
+            by_x = _InputGradient()(by_y, x, mean, gain, terms)
+        return [by_x, sum_to(by_weight, weight.shape), sum_to(plain, weight.shape)]
+
+
+def normalize_across(
+    x: Value, weight: Value | None, bias: Value | None, eps: float, group: Group
+) -> tuple[Value, ...]:
+    """(normalised x, mean, biased variance, unbiased variance) of each channel, which is axis 1."""
+    prim = SyncNormalize((0, *range(2, x.ndim)), eps, group)
+    out, mean, variance, count = prim(x, *_gain_and_offset(x, weight, bias))
+    return out, mean, variance, mul(variance, div(count, maximum(sub(count, 1), 1)))
