@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorkiln.core.dtypes import FLOATS
+from tensorkiln.core.interpreter import top_level
 from tensorkiln.core.primitive import Derivatives
 from tensorkiln.core.values import Value
 from tensorkiln.formats.mxnet.symbols import VARIABLE, GraphRecord, NodeRecord, write_symbol
@@ -15,13 +16,13 @@ from tensorkiln.prims.elementwise import add
 from tensorkiln.prims.gather import scatter_add
 from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.shape import reshape
-from tensorkiln.transforms.custom import call_with_derivative
-from tensorkiln.transforms.tape import Tracked
+from tensorkiln.transforms.custom import Pullback, call_with_derivative
+from tensorkiln.transforms.tape import Tracked, tape_at
 
 from .base import MXNetError
 from .ndarray.dispatch import apply_function, results, step_of
 from .ndarray.ndarray import NDArray
-from .ndarray.recording import Entry, Rows, Step, Variable, history, modes, recorder, tape, tracked
+from .ndarray.recording import Entry, Rows, Step, Variable, history, modes, recorder, tracked
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
@@ -57,13 +58,15 @@ class _RecordingStateScope:
 
     def __enter__(self) -> None:
         recording, training = self.wanted
-        self.before = modes.recording, modes.training
+        self.before = modes.recording, modes.training, modes.tape
+        if recording and not modes.recording:
+            modes.tape = tape_at(top_level() + 1)
         modes.recording = self.before[0] if recording is None else bool(recording)
         modes.training = self.before[1] if training is None else bool(training)
 
     def __exit__(self, *exception: object) -> None:
         if self.wanted[0] is not None:
-            modes.recording = self.before[0]
+            modes.recording, modes.tape = self.before[0], self.before[2]
         if self.wanted[1] is not None:
             modes.training = self.before[1]
 
@@ -131,7 +134,9 @@ def _pull_back(heads: list[NDArray], head_grads: HeadGradients, retain: bool) ->
     live = [(head, grad) for head, grad in zip(heads, given, strict=True) if head._dtype in FLOATS]
     outputs = [tracked(head._read(), head._entry) for head, _ in live]
     # Only the node of a source is looked at.
-    sources = [Tracked(tape, full((), 0, heads[0]._dtype), leaf.node, 0) for leaf in leaves if leaf.node]
+    sources = [
+        Tracked(modes.tape, full((), 0, heads[0]._dtype), leaf.node, 0) for leaf in leaves if leaf.node
+    ]
     grads = recorder.gradients(outputs, [_cotangent(*pair) for pair in live], sources, retain)
     for leaf, value in zip(leaves, grads, strict=True):
         if isinstance(leaf, Variable):
@@ -251,23 +256,44 @@ class Function:
                 "Each Function instance can only be called once. Please create another instance."
             )
         self._used = True
-        with _RecordingStateScope(False, None):
-            returned = self.forward(*inputs)
-        if not modes.recording:
-            return returned
-        outputs, arrays = _listed(returned), [x for x in inputs if isinstance(x, NDArray)]
-        cls, ctx, values = type(outputs[0]), outputs[0].context, [x._read() for x in outputs]
-        blanks = list(map(zeros_like, values))
+        arrays = [x for x in inputs if isinstance(x, NDArray)]
+        # A function transform runs `forward` on values of its own, perhaps more than once.
+        transformed, training = bool(arrays and top_level()), modes.training
+        returned: Any = None
+        if not transformed:
+            with _RecordingStateScope(False, None):
+                returned = self.forward(*inputs)
+            if not modes.recording:
+                return returned
+
+        def run(*operands: Value) -> tuple[Sequence[Value], Pullback]:
+            nonlocal returned
+            if transformed:
+                stand_ins = (x._wrap(value, x.context) for x, value in zip(arrays, operands, strict=True))
+                with _RecordingStateScope(False, training):
+                    returned = self.forward(
+                        *[next(stand_ins) if isinstance(x, NDArray) else x for x in inputs]
+                    )
+            outputs = _listed(returned)
+            return [x._read() for x in outputs], self._pullback(inputs, outputs)
+
+        def differentiable(*operands: Value) -> tuple[Value, ...]:
+            return call_with_derivative(type(self).__name__, run, operands)
+
+        made = apply_function(
+            type(arrays[0] if transformed else _listed(returned)[0]), differentiable, arrays
+        )
+        return made[0] if isinstance(returned, NDArray) else type(returned)(made)
+
+    def _pullback(self, inputs: Sequence[Any], outputs: Sequence[NDArray]) -> Pullback:
+        cls, ctx, blanks = type(outputs[0]), outputs[0].context, [zeros_like(x._read()) for x in outputs]
 
         def pullback(grads: Derivatives) -> Derivatives:
-            given = results(cls, list(map(or_zeros, grads, blanks)), Step(None, {}, ()), ctx)
+            step = Step(None, {}, ()) if modes.recording else None
+            given = results(cls, list(map(or_zeros, grads, blanks)), step, ctx)
             found = _listed(self.backward(*given))
             if len(found) == len(inputs):
                 found = [grad for grad, x in zip(found, inputs, strict=True) if isinstance(x, NDArray)]
             return [None if grad is None else grad._operand() for grad in found]
 
-        def differentiable(*operands: Value) -> tuple[Value, ...]:
-            return call_with_derivative(type(self).__name__, lambda *_: (values, pullback), operands)
-
-        made = apply_function(cls, differentiable, arrays)
-        return made[0] if isinstance(returned, NDArray) else type(returned)(made)
+        return pullback

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorkiln.core import host_state
 from tensorkiln.core.errors import ArgumentError, DTypeError, ShapeError
 
 from .. import autograd, initializer, symbol
@@ -185,6 +186,7 @@ class Parameter:
     def _finish_deferred_init(self) -> None:
         if not self._deferred_init:
             return
+        host_state.needs_python()
         init, contexts, default_init, data = self._deferred_init
         if not _is_known(self._shape):
             raise ShapeError(

@@ -13,9 +13,10 @@ import numpy as np
 
 from tensorkiln.core import dtypes
 from tensorkiln.core.errors import ShapeError
+from tensorkiln.core.interpreter import top_level
 from tensorkiln.core.primitive import Primitive, overwrite
 from tensorkiln.core.shapes import broadcast_shapes
-from tensorkiln.core.values import Array, Shape, concrete, scalar
+from tensorkiln.core.values import Array, Shape, Tracer, concrete, scalar
 from tensorkiln.formats.mxnet.arrays import read_record, write_record
 from tensorkiln.mxnet_ops import Operator, lookup
 from tensorkiln.mxnet_ops.arithmetic import BINARY
@@ -23,6 +24,7 @@ from tensorkiln.mxnet_ops.rearranging import resolve_shape
 from tensorkiln.ops.host import to_host
 from tensorkiln.prims import elementwise
 from tensorkiln.prims.broadcast import full
+from tensorkiln.prims.shape import stop_gradient
 
 from ..base import NDArrayHandle
 from ..context import Context, usable
@@ -374,6 +376,8 @@ class NDArray(ArrayBase, OperatorMethods):
 
     def detach(self) -> Self:
         """The same storage, outside any recorded graph."""
+        if top_level() and isinstance(value := self._read(), Tracer):
+            return self._wrap(stop_gradient(value), self._cell.ctx)
         return indexing.view(self, 0, self.shape)
 
     def backward(

@@ -12,13 +12,15 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from tensorkiln.core.interpreter import no_transforms
-from tensorkiln.core.values import Value
+from tensorkiln.core.errors import TransformError
+from tensorkiln.core.values import Tracer, Value
 from tensorkiln.mxnet_ops import Attributes, Operator
-from tensorkiln.transforms.tape import Node, Recorder, Tracked
+from tensorkiln.transforms.tape import Node, Recorder, Tape, Tracked, tape_at
 
 
 class _Modes(threading.local):
+    # Where recording began: beneath all function transforms, or inside one.
+    tape = tape_at(1)
     recording = False
     training = False
 
@@ -30,9 +32,16 @@ class _Recorder(Recorder):
     """The one recorder. It never ends, and each thread pauses it for itself."""
 
     def __init__(self) -> None:
-        with no_transforms():
-            super().__init__()
+        super().__init__()
         self.nodes = collections.deque(maxlen=0)  # type: ignore[assignment]
+
+    @property
+    def tape(self) -> Tape:
+        return modes.tape
+
+    @tape.setter
+    def tape(self, value: Tape) -> None:
+        pass
 
     @property
     def recording(self) -> bool:
@@ -44,7 +53,6 @@ class _Recorder(Recorder):
 
 
 recorder = _Recorder()
-tape = recorder.tape
 
 
 class Step:
@@ -91,11 +99,17 @@ def new_source() -> Node:
 def tracked(value: Value, entry: Entry | None) -> Value:
     if entry is None or (node := entry[2]) is None or not node.recorders:
         return value
+    tape = modes.tape
+    if isinstance(value, Tracer) and value.interpreter.level > tape.level and modes.recording:
+        raise TransformError(
+            f"autograd is recording from outside {value.interpreter.name}, so it cannot take a variable "
+            "made inside; use tensorkiln.func.grad there"
+        )
     return Tracked(tape, value, node, entry[3])
 
 
 def untracked(value: Value, step: Step, output: int) -> tuple[Value, Entry]:
-    if type(value) is Tracked and value.interpreter is tape:
+    if type(value) is Tracked and value.interpreter is modes.tape:
         return value.value, (step, output, value.node, value.index)
     return value, (step, output, None, 0)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorkiln.core import dtypes
 from tensorkiln.core.errors import ArgumentError, TransformError
+from tensorkiln.core.interpreter import top_level
 from tensorkiln.core.values import Spec, Value, spec_of
 from tensorkiln.mxnet_graph.evaluation import control_flow, evaluate, walk
 from tensorkiln.mxnet_graph.nodes import Graph, Node
@@ -120,7 +121,9 @@ class CachedOp:
                 f"the graph takes the arrays {list(self._graph.variables)}, but got {len(args)}"
             )
         found = None
-        if self._compilable and self._hook is None and args and not any(x._special for x in args):
+        # A function transform must see each operator.
+        plain = self._hook is None and not top_level()
+        if self._compilable and plain and args and not any(x._special for x in args):
             found = self._run_compiled(args)
         if found is None:
             with default_ctx or (args[0].context if args else current_context()):

@@ -45,6 +45,13 @@ class Interpreter:
     def keep_state(self, handles: Sequence[Handle]) -> None:
         """The outermost interpreter is told when long-lived handles, such as parameters, are rebound."""
 
+    def adapt_key(self, key: tuple[Value, Value]) -> tuple[Value, Value]:
+        """The key that a random draw uses in place of `key`."""
+        return key
+
+    def check_host_draw(self) -> None:
+        """Raise if random numbers cannot be drawn outside primitives."""
+
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """Put this interpreter on top of the stack. Its tracers are invalid afterwards."""
@@ -76,6 +83,15 @@ def top_level() -> int:
     return active[-1].level if active else 0
 
 
+def check_alive(value: Value) -> None:
+    """Raise if `value` belongs to a transform that has ended."""
+    if isinstance(value, Tracer) and not value.interpreter.alive:
+        raise TransformError(
+            f"a {spec_of(value)} value escaped from {value.interpreter.name} and was used after it ended; "
+            "return the value from the transformed function instead of storing it"
+        )
+
+
 def responsible_for(args: Sequence[Value]) -> Interpreter | None:
     """The interpreter that processes a primitive with these operands, if there is one."""
     top = None
@@ -83,10 +99,7 @@ def responsible_for(args: Sequence[Value]) -> Interpreter | None:
         if isinstance(arg, Tracer):
             owner = arg.interpreter
             if not owner.alive:
-                raise TransformError(
-                    f"a {spec_of(arg)} value escaped from {owner.name} and was used after it ended; "
-                    "return the value from the transformed function instead of storing it"
-                )
+                check_alive(arg)
             if top is None or owner.level > top.level:
                 top = owner
     for entry in stack.get():

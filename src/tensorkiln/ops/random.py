@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core import dtypes, host_state
 from ..core.errors import ShapeError
+from ..core.interpreter import stack
 from ..core.primitive import Composite
 from ..core.values import Shape, Value
 from ..prims.elementwise import add, mul, shift_right
@@ -45,6 +46,8 @@ class Stream:
     def next_bits(self) -> int:
         """64 fresh bits."""
         host_state.needs_python()
+        for interpreter in stack.get():
+            interpreter.check_host_draw()
         return self._advance()
 
     def _advance(self) -> int:
@@ -52,6 +55,8 @@ class Stream:
 
     def next_key(self) -> Key:
         key0, key1 = host_state.fetch(self._draw_key)
+        for interpreter in stack.get():
+            key0, key1 = interpreter.adapt_key((key0, key1))
         return key0, key1
 
     def _draw_key(self) -> Key:

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 from ..core.dtypes import FLOATS
 from ..core.errors import ArgumentError, ShapeError
+from ..core.interpreter import top_level
 from ..core.primitive import Composite, Derivatives, Kept
-from ..core.values import Value
+from ..core.values import Tracer, Value
 from ..prims.broadcast import or_zeros, sum_to, zeros_like
 from ..prims.pointwise import cast
 from ..prims.shape import reshape, stop_gradient
@@ -22,11 +23,11 @@ Differentiable: TypeAlias = Callable[..., tuple[Sequence[Value], Pullback]]
 def call_with_derivative(label: str, function: Differentiable, args: Sequence[Value]) -> tuple[Value, ...]:
     """Call `function`, which returns its results and a pullback that every derivative then goes through.
 
-    It normally runs once. Under vmap or tracing it runs again just before its pullback, so that what it
+    It normally runs once. Under other transforms it runs again just before its pullback, so that what it
     saves belongs to the transforms that are active by then.
     """
     # Not interned: the table of instances would keep alive whatever the function has saved.
-    prim: CustomDerivative = type.__call__(CustomDerivative, label, function)
+    prim: CustomDerivative = type.__call__(CustomDerivative, label, function, top_level() > 0)
     return prim(*args)
 
 
@@ -37,6 +38,8 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
     multiple_results = True
     label: str
     function: Differentiable = field(repr=False)
+    # True if another transform may differentiate the pullback.
+    nested: bool = field(default=False, repr=False)
     # Holds the pullback once the function has run on bare arrays.
     _made: list[Pullback] = field(default_factory=list, init=False, repr=False, compare=False)
 
@@ -54,7 +57,7 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
         return tuple(map(stop_gradient, results))
 
     def keeps(self, needed: Sequence[bool]) -> Kept:
-        return Kept(() if self._made else range(len(needed)))
+        return Kept(() if self._made and not self.nested else range(len(needed)))
 
     def _pull(self, pullback: Pullback, grads: Derivatives, args: Sequence[Value]) -> Derivatives:
         found = pullback(grads)
@@ -72,6 +75,8 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
         return cast(reshape(grad, arg.shape), arg.dtype)
 
     def _pullback(self, args: Sequence[Value]) -> Pullback:
+        if self.nested and any(isinstance(arg, Tracer) for arg in args):
+            self._made.clear()
         return self._made[0] if self._made else self.function(*args)[1]
 
     def vjp(

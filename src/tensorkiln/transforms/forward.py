@@ -5,7 +5,7 @@ from typing import Any
 
 from ..core.dtypes import FLOATS
 from ..core.errors import ShapeError
-from ..core.interpreter import Interpreter
+from ..core.interpreter import Interpreter, check_alive
 from ..core.primitive import Composite, Primitive
 from ..core.values import Array, Tracer, Value, concrete, spec_of
 from ..prims.broadcast import or_zeros
@@ -22,6 +22,7 @@ class Dual(Tracer):
         self.shape, self.dtype = primal.shape, primal.dtype
 
     def concrete(self) -> Array:
+        check_alive(self)
         return concrete(self.primal)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..core.dtypes import FLOATS
 from ..core.errors import DTypeError, ShapeError
-from ..core.interpreter import Abstract, Interpreter, for_backward, stack, top_level
+from ..core.interpreter import Abstract, Interpreter, check_alive, for_backward, stack, top_level
 from ..core.primitive import Composite, Derivatives, Primitive, overwrite
 from ..core.values import Array, Handle, Tracer, Value, concrete, spec_of
 from ..prims.broadcast import or_zeros
@@ -80,6 +80,7 @@ class Tracked(Tracer):
         self.shape, self.dtype = value.shape, value.dtype
 
     def concrete(self) -> Array:
+        check_alive(self)
         return concrete(self.value)
 
 
@@ -133,7 +134,7 @@ class Tape(Interpreter):
         )
 
 
-_tape_at = functools.cache(Tape)
+tape_at = functools.cache(Tape)
 
 
 def settled(value: Value, leaving: Interpreter | None = None) -> Value:
@@ -151,7 +152,7 @@ class Recorder:
     """One user of the tape: it watches values, and later gives gradients with respect to them."""
 
     def __init__(self) -> None:
-        self.tape = _tape_at(top_level() + 1)
+        self.tape = tape_at(top_level() + 1)
         self.recording = True
         self.ended = False
         # Weak, so that a branch which nothing uses frees its saved values at once.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.errors import TransformError
-from ..core.interpreter import Interpreter
+from ..core.interpreter import Interpreter, check_alive
 from ..core.primitive import Composite, Primitive
-from ..core.values import Spec, Tracer, Value, concrete
+from ..core.values import Array, Spec, Tracer, Value, concrete, spec_of
 from ..graph.ir import Graph, Input, Node, Result
 from .tape import settled
 
@@ -17,6 +17,13 @@ class Traced(Tracer):
     def __init__(self, interpreter: Interpreter, node: Node) -> None:
         self.interpreter, self.node = interpreter, node
         self.shape, self.dtype = node.spec
+
+    def concrete(self) -> Array:
+        check_alive(self)
+        raise TransformError(
+            f"the numbers in a {spec_of(self)} value are not known during {self.interpreter.name}, "
+            "so it cannot be read, branched on or used as a mask; use `where`, or return it and read it afterwards"
+        )
 
 
 class Tracing(Interpreter):
