@@ -81,9 +81,9 @@ class _Construction:
     def finish(self, results: Any, **attrs: Any) -> Any:
         counts = {"num_args": len(self.inputs) + len(self.subgraphs), "num_outputs": len(_leaves(results))}
         text = {key: str(value) for key, value in (attrs | counts).items()}
-        return _nested_like(
-            results, Symbol._of(Node(self.kind, self.name, text, self.inputs, self.subgraphs)).handle
-        )
+        node = Node(self.kind, self.name, text, self.inputs, self.subgraphs)
+        node.check()
+        return _nested_like(results, Symbol._of(node).handle)
 
 
 def _check_states(before: Any, after: Any) -> None:

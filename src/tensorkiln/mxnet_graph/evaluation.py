@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..core.errors import ArgumentError, ShapeError, TensorkilnError
+from ..core.errors import ShapeError, TensorkilnError
 from ..core.values import Spec, Value, concrete, spec_of
 from ..mxnet_ops import Attributes, Results, Run
 from ..ops.rearrange import stack
@@ -81,8 +81,6 @@ def control_flow(node: Node, inputs: Sequence[Value], run: Run) -> Results:
         outputs = call(1 if _is_true(call(0)[0]) else 2)
     else:
         outputs = (_foreach if node.kind == "_foreach" else _while_loop)(node, current, call)
-    if len(outputs) != len(node.output_names):
-        raise ArgumentError(f"its subgraph has {len(outputs)} outputs, not {len(node.output_names)}")
     return Results(tuple(outputs), updates)
 
 

@@ -18,8 +18,7 @@ from ..core.errors import DTypeError, ShapeError, TensorkilnError, TransformErro
 from ..core.interpreter import Abstract
 from ..core.values import Shape, Spec, Value
 from ..mxnet_ops import Attributes
-from ..mxnet_ops.attributes import as_dtype
-from .nodes import Entry, Graph, Node, integers
+from .nodes import Entry, Graph, Node
 
 # A length of 0 is not known yet, and None leaves even the rank open.
 Partial: TypeAlias = Shape | None
@@ -60,16 +59,6 @@ def _partial(shape: Sequence[int]) -> Shape:
     return tuple(max(int(length), 0) for length in shape)
 
 
-def declared_shape(variable: Node) -> Partial:
-    text = variable.attrs.get("__shape__", "None")
-    return None if text == "None" else _partial(integers(text)) or None
-
-
-def declared_dtype(variable: Node) -> DType | None:
-    text = variable.attrs.get("__dtype__", "-1")
-    return None if text == "-1" else as_dtype(text)
-
-
 def _own_dtype(node: Node) -> DType | None:
     """The dtype of a node's first output, where its inputs have no say."""
     if node.kind in _FIXED_DTYPES:
@@ -96,10 +85,10 @@ class Inference:
         self._dtypes: dict[_Key, DType] = {}
         self._changed = False
         for name, variable in graph.variables.items():
-            if (dtype := (types or {}).get(name, declared_dtype(variable))) is not None:
+            if (dtype := (types or {}).get(name, variable.declared_dtype)) is not None:
                 self._dtypes[name] = dtype
             if shapes is not None:
-                given, declared = shapes.get(name), declared_shape(variable)
+                given, declared = shapes.get(name), variable.declared_shape
                 # A given shape overrides a declared one.
                 if (shape := declared if given is None else _partial(given)) is not None:
                     self._shapes[name] = shape

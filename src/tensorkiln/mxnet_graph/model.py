@@ -17,7 +17,6 @@ from ..formats.mxnet.arrays import SparseArray, read_arrays
 from ..mxnet_ops import Run
 from ..ops.random import Stream
 from .evaluation import evaluate
-from .inference import declared_dtype, declared_shape
 from .nodes import Entry, Graph, Node, from_json
 
 # What each loss layer computes in inference, where it needs no label.
@@ -60,7 +59,7 @@ def as_model(graph: Graph, weights: Mapping[str, Array]) -> Model:
         raise FileFormatError(f"the params lack {missing[0]}, which the symbol needs")
 
     def described(name: str) -> ModelInput:
-        shape, dtype = declared_shape(graph.variables[name]), declared_dtype(graph.variables[name])
+        shape, dtype = graph.variables[name].declared_shape, graph.variables[name].declared_dtype
         lengths = None if shape is None else tuple(length or None for length in shape)
         return ModelInput(name, dtypes.float32 if dtype is None else dtype, lengths, resizable=True)
 

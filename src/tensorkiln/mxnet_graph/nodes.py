@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from ..core.dtypes import DType
 from ..core.errors import ArgumentError
 from ..core.values import Shape
 from ..formats.errors import FileFormatError
 from ..formats.mxnet.symbols import VARIABLE, GraphRecord, NodeRecord, read_symbol, write_symbol
 from ..mxnet_ops import Attributes, Operator, lookup
-from ..mxnet_ops.attributes import parser_for
+from ..mxnet_ops.attributes import as_dtype, parser_for
 
 # The operators that have subgraphs, with how many.
 CONTROL_FLOW = {"_foreach": 1, "_while_loop": 2, "_cond": 3}
@@ -71,6 +72,17 @@ class Node:
             for graph, key in zip(self.subgraphs, keys, strict=False)
         ]
 
+    @property
+    def declared_shape(self) -> Shape | None:
+        """What a variable says of its shape, with 0 for an unknown length."""
+        text = self.attrs.get("__shape__", "None")
+        return None if text == "None" else tuple(max(length, 0) for length in integers(text)) or None
+
+    @property
+    def declared_dtype(self) -> DType | None:
+        text = self.attrs.get("__dtype__", "-1")
+        return None if text == "-1" else as_dtype(text)
+
     def locations(self, key: str) -> Shape:
         return integers(self.attrs[key])
 
@@ -96,12 +108,36 @@ class Node:
         if not self.is_variable and any(abs(float(count)) > _MOST_OUTPUTS for count in counts):
             raise ArgumentError(f"an operator has at most {_MOST_OUTPUTS} inputs and outputs")
         if self.subgraphs:
-            if any(not 0 <= at < len(self.inputs) for feed in self.feeds for at in feed.values()):
-                raise ArgumentError("a subgraph reads an input that is not there")
-        elif not self.is_variable:
+            self._check_subgraphs()
+        elif self.is_variable:
+            _ = self.declared_shape, self.declared_dtype
+        else:
             self.op.check_count(len(self.inputs), self.attributes)
         for source, index in self.inputs:
             source.check_output(index)
+
+    def _check_subgraphs(self) -> None:
+        if any(not 0 <= at < len(self.inputs) for feed in self.feeds for at in feed.values()):
+            raise ArgumentError("a subgraph reads an input that is not there")
+        counts = [len(graph.heads) for graph in self.subgraphs]
+        if self.kind != "_foreach" and counts.pop(0) != 1:
+            raise ArgumentError("a condition must have one output")
+        if set(counts) != {int(self.attrs["num_outputs"])}:
+            raise ArgumentError(
+                f"num_outputs is {self.attrs['num_outputs']}, but the subgraphs have {counts}"
+            )
+        if self.kind == "_cond":
+            return
+        if self.kind == "_foreach":
+            states, sequences = self.locations("in_state_locs"), self.locations("in_data_locs")
+            sound = 0 < len(sequences) <= len(self.inputs) - len(states)
+        else:
+            states = self.locations("func_var_locs")
+            sound = (
+                all(0 <= at < len(self.feeds[1]) for at in states) and int(self.attrs["max_iterations"]) > 0
+            )
+        if not sound or not 0 <= int(self.attrs["num_out_data"]) == counts[0] - len(states):
+            raise ArgumentError("the loop's data, states and outputs do not fit its subgraph")
 
     def check_output(self, index: int) -> None:
         if index >= len(self.output_names):
@@ -223,7 +259,7 @@ def from_record(record: GraphRecord, source: str = "the symbol") -> Graph:
             nodes[-1].check()
         for at, index in record.heads:
             nodes[at].check_output(index)
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise FileFormatError(f"{source} cannot be loaded, at node {name!r}: {error}") from None
     return Graph([(nodes[at], index) for at, index in record.heads])
 

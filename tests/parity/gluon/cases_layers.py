@@ -24,7 +24,11 @@ def layer(text, shape):
 
 
 LAYERS = {
-    (2, 3, 4): """Dense(3); Dense(2, 'tanh', use_bias=False, flatten=False); Activation('softrelu'); Dropout(0)
+    (
+        2,
+        3,
+        4,
+    ): """Dense(3); Dense(2, 'tanh', use_bias=False, flatten=False); Activation('softrelu'); Dropout(0)
         BatchNorm(); BatchNorm(axis=2, center=False, momentum=0.5); BatchNorm(use_global_stats=True)
         Flatten(); InstanceNorm(); InstanceNorm(axis=2, scale=True); LayerNorm(); LayerNorm(axis=1, center=False)
         HybridLambda('tanh'); Lambda('exp'); LeakyReLU(0.1); PReLU(); PReLU(in_channels=3); ELU(0.5); GELU()
@@ -33,7 +37,12 @@ LAYERS = {
         filled(HybridConcurrent(1), Dense(4, flatten=False), Identity()); filled(Concurrent(), Dense(2), Dense(1))
         filled(Sequential(), Dense(2), BatchNorm()); filled(HybridSequential(), Dense(2), Dense(3))[1:]
         RNN(3); RNN(2, 2, 'tanh', 'NTC'); LSTM(2, 2, bidirectional=True); GRU(3, layout='NTC', bidirectional=True)""",
-    (2, 4, 5, 4): """Conv2D(4, 3, 2, 1, groups=2, activation='relu'); Conv2D(2, (2, 1), dilation=2, use_bias=False)
+    (
+        2,
+        4,
+        5,
+        4,
+    ): """Conv2D(4, 3, 2, 1, groups=2, activation='relu'); Conv2D(2, (2, 1), dilation=2, use_bias=False)
         Conv2DTranspose(2, 2, 2, groups=2, in_channels=4); MaxPool2D(3, 2, 1); MaxPool2D(ceil_mode=True)
         AvgPool2D(3, 1, 1, count_include_pad=False); AvgPool2D(layout='NHWC'); GlobalMaxPool2D(); GlobalAvgPool2D()
         ReflectionPad2D(1); GroupNorm(2); PixelShuffle2D(2); PixelShuffle2D((1, 2)); SyncBatchNorm(num_devices=1)
@@ -68,12 +77,18 @@ def unrolled(text, shape=(2, 3, 4), **options):
     found = exercise(cell, numbers(*shape), call=lambda x: cell.unroll(3, x, **options), hybridize=False)
     outputs, states = cell.unroll(3, mx.sym.var("x"), merge_outputs=True, layout=options.get("layout", "NTC"))
     shapes = mx.sym.Group([outputs, *states]).infer_shape(x=shape)[1]
-    return {**found, "repr": repr(cell).replace(" ", ""), "shapes": shapes, "states": repr(cell.state_info(2))}
+    return {
+        **found,
+        "repr": repr(cell).replace(" ", ""),
+        "shapes": shapes,
+        "states": repr(cell.state_info(2)),
+    }
 
 
 for text in [
-    "RNNCell(3)", "LSTMCell(3)", "GRUCell(3)", "LSTMCell(2, activation='relu', recurrent_activation='softsign')",
-    "LSTMPCell(3, 2)", "ResidualCell(GRUCell(4))", "ZoneoutCell(LSTMCell(2))", "VariationalDropoutCell(RNNCell(2))",
+    "RNNCell(3)", "LSTMCell(3)", "GRUCell(3)",
+    "LSTMCell(2, activation='relu', recurrent_activation='softsign')", "LSTMPCell(3, 2)",
+    "ResidualCell(GRUCell(4))", "ZoneoutCell(LSTMCell(2))", "VariationalDropoutCell(RNNCell(2))",
     "BidirectionalCell(LSTMCell(2), GRUCell(3))", "filled(SequentialRNNCell(), GRUCell(2), LSTMCell(3))",
     "filled(HybridSequentialRNNCell(), RNNCell(2), DropoutCell(0), BidirectionalCell(GRUCell(1), GRUCell(2)))",
 ]:  # fmt: skip
@@ -116,7 +131,13 @@ for text in "SigmoidBCELoss()", "LogisticLoss(label_format='binary')", "SoftmaxC
 case.add("pos_weight", scored, "SigmoidBCELoss()", reals, weights, lambda: numbers(1, 4, low=0, high=3))
 case.add("from_sigmoid", scored, "SigmoidBCELoss(True)", reals, None, lambda: numbers(1, 4, low=0), low=0.1)
 case.add("SoftmaxCELoss", scored, "SoftmaxCELoss()", lambda: indices(3, high=4), weights)
-case.add("from_logits", scored, "SoftmaxCELoss(1, from_logits=True)", lambda: indices(2, 4, high=3), shape=(2, 3, 4))
+case.add(
+    "from_logits",
+    scored,
+    "SoftmaxCELoss(1, from_logits=True)",
+    lambda: indices(2, 4, high=3),
+    shape=(2, 3, 4),
+)
 case.add("TripletLoss", scored, "TripletLoss(2)", reals, signs)
 case.add("PoissonNLLLoss", scored, "PoissonNLLLoss()", reals)
 case.add("Stirling", lambda: loss.PoissonNLLLoss(compute_full=True)(signs(), reals() * 4 + 0.1))

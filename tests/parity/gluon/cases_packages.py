@@ -2,12 +2,12 @@
 
 import importlib
 import os
+import re
 import sys
 import unittest
 
 import numpy as np
 
-import mxnet as mx
 from mxnet import autograd, gluon, nd
 from parity.gluon.declare import Cases, fill, flat, indices, numbers, sample
 
@@ -17,9 +17,9 @@ TOLERANCE = 5e-4
 
 
 def load(name):
-    folder = os.environ.get("PARITY_GLUON_PACKAGES")
+    folder = os.environ.get("PARITY_PACKAGES")
     if not folder:
-        raise unittest.SkipTest("PARITY_GLUON_PACKAGES does not name a folder with gluoncv and gluonnlp")
+        raise unittest.SkipTest("PARITY_PACKAGES does not name a folder with gluoncv and gluonnlp")
     sys.path.extend(part for part in folder.split(os.pathsep) if part not in sys.path)
     return importlib.import_module(name)
 
@@ -38,7 +38,9 @@ def quiet(net):
 def steady(net):
     """Normalize by running statistics. Through so many layers, those of a tiny batch amplify rounding so much
     that the original's gradients differ from its own by 3% when its MKL-DNN is turned off."""
-    return net.apply(lambda block: isinstance(block, gluon.nn.BatchNorm) and block._kwargs.update(use_global_stats=True))
+    return net.apply(
+        lambda block: isinstance(block, gluon.nn.BatchNorm) and block._kwargs.update(use_global_stats=True)
+    )
 
 
 def trained(net, inputs, loss, hybridize, predict=None, optimizer="sgd", rate=1e-4):
@@ -89,6 +91,10 @@ def ssd(hybridize):
     from gluoncv.model_zoo.ssd.target import SSDTargetGenerator
 
     net, x = get_model("ssd_300_mobilenet0.25_voc", pretrained_base=False), numbers(2, 3, 128, 128)
+    # Its trunk is a SymbolBlock, whose layers `steady` cannot reach.
+    for node in net.features._cached_graph[1].get_internals():
+        if re.search(r"(bn\d+|batchnorm\d+_fwd)$", node.name):
+            node._set_attr(use_global_stats="True", fix_gamma="False")
     targets = SSDTargetGenerator(negative_mining_ratio=-1)
 
     def loss(net):
@@ -96,7 +102,8 @@ def ssd(hybridize):
         with autograd.pause():
             made = [targets(anchors, None, nd.array([b]), nd.array([c])) for b, c in zip(BOXES, CLASSES)]  # noqa: B905
             classes, offsets, _ = (nd.concat(*part, dim=0) for part in zip(*made))  # noqa: B905
-        return SSDMultiBoxLoss()(scores, boxes, classes, offsets)[0][0].mean()
+        # All negatives count, because untrained scores are so close that rounding would choose the hardest.
+        return SSDMultiBoxLoss(negative_mining_ratio=1000)(scores, boxes, classes, offsets)[0][0].mean() / 100
 
     return trained(steady(net), [x], loss, hybridize, best_detections(net))
 
@@ -126,7 +133,13 @@ def segmenter(kind, hybridize):
 
     net = getattr(model_zoo, kind)(5, backbone="resnet50", pretrained_base=False, crop_size=48)
     x, y = numbers(3, 3, 48, 48), indices(3, 48, 48, high=6) - 1
-    return trained(steady(net), [x], lambda net: MixSoftmaxCrossEntropyLoss(True)(*net(x), y).mean(), hybridize, rate=1e-6)
+    return trained(
+        steady(net),
+        [x],
+        lambda net: MixSoftmaxCrossEntropyLoss(True)(*net(x), y).mean(),
+        hybridize,
+        rate=1e-6,
+    )
 
 
 def language_model(kind, hybridize):
@@ -137,7 +150,13 @@ def language_model(kind, hybridize):
     net = getattr(gluonnlp.model.train, kind)("lstm", 30, 8, 8, 2, **options)
     x, y = indices(5, 3, high=30), indices(5, 3, high=30, seed=1)
     state = net.begin_state(batch_size=3, func=nd.zeros)
-    return trained(net, [x, state], lambda net: gluon.loss.SoftmaxCELoss()(net(x, state)[0], y).mean(), hybridize, rate=0.5)
+    return trained(
+        net,
+        [x, state],
+        lambda net: gluon.loss.SoftmaxCELoss()(net(x, state)[0], y).mean(),
+        hybridize,
+        rate=0.5,
+    )
 
 
 def bert(hybridize):
@@ -157,7 +176,9 @@ def bert(hybridize):
 for hybridize in False, True:
     mode = " hybridized" * hybridize
     for name in "cifar_resnet20_v1", "resnet18_v1b", "mobilenetv3_small":
-        case.add(f"gluoncv {name}{mode}", classifier, name, hybridize, 32 if "cifar" in name else 64, tol=TOLERANCE)
+        case.add(
+            f"gluoncv {name}{mode}", classifier, name, hybridize, 32 if "cifar" in name else 64, tol=TOLERANCE
+        )
     case.add(f"gluoncv SSD{mode}", ssd, hybridize, tol=TOLERANCE)
     case.add(f"gluoncv YOLO{mode}", yolo, hybridize, tol=TOLERANCE)
     case.add(f"gluoncv FCN{mode}", segmenter, "FCN", hybridize, tol=TOLERANCE)

@@ -27,7 +27,11 @@ def executed(text, x=(2, 3), y=None):
     shapes = {name: shape for name, shape in (("x", x), ("y", y or x)) if name in symbol.list_arguments()}
     executor = symbol.simple_bind(mx.cpu(), **shapes)
     for seed, (name, array) in enumerate(sorted({**executor.arg_dict, **executor.aux_dict}.items())):
-        array[:] = numbers(*array.shape, seed=seed, low=0.2).round() if "label" in name else numbers(*array.shape, seed=seed, low=0.2)
+        array[:] = (
+            numbers(*array.shape, seed=seed, low=0.2).round()
+            if "label" in name
+            else numbers(*array.shape, seed=seed, low=0.2)
+        )
     predicted = [out.copy() for out in executor.forward()]
     outputs = executor.forward(is_train=True)
     executor.backward([numbers(*out.shape) for out in outputs])
@@ -64,13 +68,35 @@ for text in [
     case.add(f"graph of {text}", described, text)
     case.add(text, executed, text)
 case.add("RNN", executed, "RNN(x, state_size=2, num_layers=2, mode='lstm', state_outputs=True)", (3, 2, 4))
-case.add("filters", executed, "Deconvolution(Convolution(x, kernel=(2, 2), num_filter=2), kernel=(2, 2), num_filter=1)", (1, 2, 3, 3))
+case.add(
+    "filters",
+    executed,
+    "Deconvolution(Convolution(x, kernel=(2, 2), num_filter=2), kernel=(2, 2), num_filter=1)",
+    (1, 2, 3, 3),
+)
 case.add("UpSampling", described, "UpSampling(x, scale=2, sample_type='bilinear', num_filter=1)")
-case.add("random", described, "[random.uniform(shape=2), random.normal(x, y), random.multinomial(x), random.normal_like(x)]")
+case.add(
+    "random",
+    described,
+    "[random.uniform(shape=2), random.normal(x, y), random.multinomial(x), random.normal_like(x)]",
+)
 case.add("foreach", executed, "contrib.foreach(lambda a, s: (a * s[0] * y, [s[0] + a]), x, [y * 2])", y=(3,))
-case.add("foreach with a layer", executed, "contrib.foreach(lambda a, s: (FullyConnected(a, num_hidden=2), []), x, [])", (2, 2, 3))
-case.add("while_loop", hybridized, "F.contrib.while_loop(lambda a: a.sum() < 99, lambda a: ([a * y], [a + 1]), [x], 3)")
-case.add("while_loop that ends", hybridized, "F.contrib.while_loop(lambda a: a.sum() < 9, lambda a: ([], [a + y]), [x], 9)")
+case.add(
+    "foreach with a layer",
+    executed,
+    "contrib.foreach(lambda a, s: (FullyConnected(a, num_hidden=2), []), x, [])",
+    (2, 2, 3),
+)
+case.add(
+    "while_loop",
+    hybridized,
+    "F.contrib.while_loop(lambda a: a.sum() < 99, lambda a: ([a * y], [a + 1]), [x], 3)",
+)
+case.add(
+    "while_loop that ends",
+    hybridized,
+    "F.contrib.while_loop(lambda a: a.sum() < 9, lambda a: ([], [a + y]), [x], 9)",
+)
 case.add("then", hybridized, "F.contrib.cond(x.sum() > 0, lambda: x * y, lambda: x + 1)")
 case.add("else", hybridized, "F.contrib.cond(x.sum() < 0, lambda: x * y, lambda: x + y)")
 
@@ -79,7 +105,11 @@ case.add("else", hybridized, "F.contrib.cond(x.sum() < 0, lambda: x * y, lambda:
 def partial_shapes():
     both = build("FullyConnected(x, num_hidden=2) + FullyConnected(y, num_hidden=2)")
     convolved = build("Convolution(x, kernel=(3, 3), num_filter=2)")
-    return both.infer_shape_partial(x=(4, 3)), both.infer_shape(x=(4, 3)), convolved.infer_shape_partial(x=(0, 3, 5, 5))
+    return (
+        both.infer_shape_partial(x=(4, 3)),
+        both.infer_shape(x=(4, 3)),
+        convolved.infer_shape_partial(x=(0, 3, 5, 5)),
+    )
 
 
 @case
@@ -92,10 +122,19 @@ def dtypes():
 @case
 def attributes():
     with mx.AttrScope(ctx_group="a", __mood__="calm"):
-        x = sym.var("x", attr={"__mood__": "glad"}, shape=(2, 0), lr_mult=2, dtype="int32", init=mx.init.One())
+        x = sym.var(
+            "x", attr={"__mood__": "glad"}, shape=(2, 0), lr_mult=2, dtype="int32", init=mx.init.One()
+        )
         with mx.name.Prefix("p_"):
             y = sym.FullyConnected(x, num_hidden=2, wd_mult=3)
-    return x.list_attr(), y.list_attr(), y.attr("ctx_group"), y.attr("none"), y.attr_dict()[y.name + "_bias"]["__wd_mult__"], repr(y)
+    return (
+        x.list_attr(),
+        y.list_attr(),
+        y.attr("ctx_group"),
+        y.attr("none"),
+        y.attr_dict()[y.name + "_bias"]["__wd_mult__"],
+        repr(y),
+    )
 
 
 @case

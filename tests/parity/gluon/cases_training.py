@@ -13,7 +13,10 @@ case = Cases()
 def steps(text, dtype="float32", sparse=False, **common):
     name, _, arguments = text.partition(" ")
     optimizer = mx.optimizer.create(name, **eval(f"dict({arguments})"), **common)
-    update, weights = mx.optimizer.get_updater(optimizer), [numbers(4, 3).astype(dtype), numbers(2, 2).astype(dtype)]
+    update, weights = (
+        mx.optimizer.get_updater(optimizer),
+        [numbers(4, 3).astype(dtype), numbers(2, 2).astype(dtype)],
+    )
     for step in range(4):
         for index, weight in enumerate(weights):
             grad = numbers(*weight.shape, seed=step + 9).astype(dtype)
@@ -53,7 +56,9 @@ def schedules():
 
 @case
 def multipliers():
-    data = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("a_weight", lr_mult=3, wd_mult=2), num_hidden=1, name="a")
+    data = mx.sym.FullyConnected(
+        mx.sym.var("x"), mx.sym.var("a_weight", lr_mult=3, wd_mult=2), num_hidden=1, name="a"
+    )
     optimizer = mx.optimizer.SGD(sym=data, wd=1.0, param_idx2name={0: "a_weight", 1: "a_bias", 2: "b_gamma"})
     return np.array([optimizer._get_lrs([0, 1, 2, 3]), optimizer._get_wds([0, 1, 2, 3])])
 
@@ -91,13 +96,19 @@ def trained(hybridize, count=1, request="write", **options):
     net.hybridize(hybridize)
     net.collect_params(".*weight").setattr("grad_req", request)
     net[3].bias.lr_mult, net[1].beta.grad_req = 2, "null"
-    settings = {"momentum": 0.9, "wd": 0.01, "lr_scheduler": mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=0.5)}
+    settings = {
+        "momentum": 0.9,
+        "wd": 0.01,
+        "lr_scheduler": mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=0.5),
+    }
     trainer = gluon.Trainer(net.collect_params(), "sgd", settings, **options)
     seen = []
     for step in range(3):
         batch = numbers(4, 2, 3, 3, seed=step), indices(4, high=3, seed=step)
         with mx.autograd.record():
-            losses = [loss(net(x), y) for x, y in zip(*[gluon.utils.split_and_load(a, contexts) for a in batch])]  # noqa: B905
+            losses = [
+                loss(net(x), y) for x, y in zip(*[gluon.utils.split_and_load(a, contexts) for a in batch])
+            ]
         mx.autograd.backward(losses)
         trainer.step(4)
         seen += [net(batch[0]).asnumpy(), np.array(trainer.learning_rate)]

@@ -20,7 +20,9 @@ def architecture(name, **options):
     graph = []
     for node in nodes:
         attrs = {key: value for key, value in node.get("attrs", {}).items() if key != "cudnn_off"}
-        graph.append(f"{node['op']} {node['name'] * (node['op'] == 'null')} {[x[0] for x in node['inputs']]} {attrs}")
+        graph.append(
+            f"{node['op']} {node['name'] * (node['op'] == 'null')} {[x[0] for x in node['inputs']]} {attrs}"
+        )
     return {"parameters": digest(layout(net)), "graph": digest(graph)}
 
 

@@ -1,6 +1,6 @@
 """Declaring cases, which run under both Tensorkiln and MXNet. Run this file to record the original's answers:
 
-    ORIGINAL_PYTHON tests/parity/gluon/declare.py [family ...]
+ORIGINAL_PYTHON tests/parity/gluon/declare.py [family ...]
 """
 
 import importlib

@@ -17,6 +17,8 @@ recorded = functools.cache(lambda family: outcomes.read(HERE / f"{family}.npz"))
 def test_matches_the_original(family, name):
     function, tolerance = cases_of(family)[name]
     # Compiling the kernels of so many small networks would take minutes.
-    with plans.use_backend(plans.current_backend() if os.environ.get("PARITY_KERNELS") else ReferenceBackend()):
+    with plans.use_backend(
+        plans.current_backend() if os.environ.get("PARITY_KERNELS") else ReferenceBackend()
+    ):
         found = run(function)
     outcomes.assert_same(outcomes.leaves(found), recorded(family)[name]["values"], tolerance)
