@@ -193,6 +193,10 @@ class Operator:
             if error.args and not str(error.args[0]).startswith(self.name):
                 error.args = (f"{self.name}: {error.args[0]}", *error.args[1:])
             raise
+        except (ValueError, IndexError, ArithmeticError) as error:
+            # Arithmetic on shapes met a rank or an argument that no check of the operator names.
+            given = ", ".join(str(spec_of(x)) for x in inputs)
+            raise ArgumentError(f"{self.name} failed on inputs ({given}): {error}") from error
 
     def apply(self, inputs: Sequence[Value], attributes: Attributes, run: Run) -> Results:
         """Run on values of any kind: eager, tracked or traced."""
