@@ -24,6 +24,10 @@ class Trainer:
     Unless `update_on_kvstore` is False, `step` updates one copy of a parameter, and the others follow.
     """
 
+    # Set by `contrib.amp.init_trainer`.
+    _amp_loss_scaler: Any = None
+    _amp_original_scale = 1.0
+
     def __init__(
         self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,
         kvstore: Any = "device", compression_params: Mapping[str, Any] | None = None,
@@ -115,6 +119,8 @@ class Trainer:
                 store.pushpull(index, param.list_grad(), priority=-index)
 
     def _update(self, ignore_stale_grad: bool = False, once: bool = False) -> None:
+        if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
+            return
         due = []
         for index, param in enumerate(self._params):
             if param.grad_req == "null" or (param._deferred_init and ignore_stale_grad):

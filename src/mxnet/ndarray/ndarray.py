@@ -55,8 +55,8 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         # The common case skips the table, which costs as much as a small kernel.
         if direct and type(self) is NDArray and not modes.recording:
-            if type(other) is NDArray:
-                return NDArray._on(Cell(function(self._read(), other._read()), self._cell.ctx))
+            if type(other) is NDArray and (x := self._read()).dtype is (y := other._read()).dtype:
+                return NDArray._on(Cell(function(x, y), self._cell.ctx))
             if type(other) in (float, int) and (x := self._read()).dtype != dtypes.bool_:
                 return NDArray._on(Cell(function(x, scalar(other, x.dtype)), self._cell.ctx))
         if isinstance(other, ArrayBase):
@@ -79,7 +79,8 @@ def _in_place(name: str, prim: Primitive[Any] | None = None) -> Callable[[Any, A
             raise TypeError(
                 f"type {type(other)} not supported in arithmetic with an NDArray; use mx.nd.array"
             )
-        if prim is None or modes.recording or self._dtype not in dtypes.FLOATS:
+        mixed = is_array and other._dtype != self._dtype
+        if prim is None or mixed or modes.recording or self._dtype not in dtypes.FLOATS:
             if is_array:
                 invoke(NDArray, with_array, (self, other), {}, self)
             else:

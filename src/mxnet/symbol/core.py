@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from tensorkiln.core.errors import ArgumentError
@@ -18,6 +18,8 @@ from ..operator_calls import OperatorFunction, split_arguments
 
 # Annotations that users write without underscores.
 ANNOTATIONS = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"
+# Mixed precision sets this, to put casts before each new node.
+adjust_node: Callable[[Node], Node] | None = None
 
 
 def stored_key(key: str) -> str:
@@ -104,7 +106,7 @@ def compose(
             inputs.append(x._only(op.name))
     node = Node(kind, name, attrs, inputs)
     node.check()
-    return cls._of(node)
+    return cls._of(node if adjust_node is None else adjust_node(node))
 
 
 class SymbolFunction(OperatorFunction):

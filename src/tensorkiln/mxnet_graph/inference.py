@@ -128,6 +128,14 @@ class Inference:
         inputs, outputs, known = list(map(_key, node.inputs)), _outputs(node), self._dtypes
         if all(key in known for key in (*inputs, *outputs)):
             return
+        if node.kind == "amp_multicast":  # Its inputs may differ, so it says nothing of them.
+            if all(key in known for key in inputs):
+                given = [Spec((), known[key]) for key in inputs]
+                for key, result in zip(outputs, node.op.infer(given, node.attributes), strict=True):
+                    known.setdefault(key, result.dtype)
+            return
+        if node.kind == "amp_cast" and node.inputs[0][0].is_variable:
+            known.setdefault(inputs[0], dtypes.float32)
         own = _own_dtype(node)
         lead = inputs[node.kind == "where"] if inputs else None
         first = known.get(lead) if lead else dtypes.float32
@@ -185,6 +193,10 @@ class Inference:
         if is_open(node):
             self._learn((node, 0), _partial(node.attributes["shape"]))
             return True
+        if node.kind in ("amp_cast", "amp_multicast"):  # Each result has the shape of its input.
+            for entry, result in zip(node.inputs, _outputs(node), strict=True):
+                self._learn(entry, self.shape(result))
+                self._learn(result, self.shape(entry))
         shapes = list(map(self.shape, node.inputs))
         if not all(map(is_whole, shapes)):
             for entry, held, shape in zip(

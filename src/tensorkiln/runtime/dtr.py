@@ -34,6 +34,9 @@ from . import memory
 _FLOPS_PER_BYTE = 8
 # With more cells in memory than this, a sample of them competes for eviction.
 _MOST_CANDIDATES = 128
+# Without a threshold, a pass may allocate this many times sqrt(n) of its n values. See benchmarks/memory.py.
+_AUTOMATIC_ROOM = 2.0
+_WORTH_PAGE_FAULTS = 32 << 20
 
 
 @dataclass
@@ -150,9 +153,11 @@ class _Store:
         self._sampler = random.Random(0)
         self._present: dict[_Cell, None] = {}
         self._held = 0
-        # The cells that are saved, in memory or not, and the most that they have come to in this pass.
+        # The n cells that are saved, in memory or not.
         self._saved_count = self._saved_bytes = 0
+        # The most that sqrt(n) average cells have come to in this pass.
         self._spacing = 0.0
+        self._allocated_before = self._largest_recomputed = 0
 
     def adopt(self, node: tape.Node, args: Sequence[Value], results: Sequence[Value]) -> None:
         """Give cells to the results of a new node, and put claims in the place of the values it saved."""
@@ -187,6 +192,8 @@ class _Store:
         ]
 
     def claim(self, cell: _Cell, array: Array, serial: int) -> None:
+        if not self._saved_count:
+            self._allocated_before = max(memory.statistics().allocated - cell.size, 0)
         if not cell.savers:
             self._saved_count += 1
             self._saved_bytes += cell.size
@@ -202,7 +209,7 @@ class _Store:
                 self._saved_count -= 1
                 self._saved_bytes -= cell.size
                 if not self._saved_count:
-                    self._spacing = 0.0
+                    self._spacing, self._largest_recomputed = 0.0, 0
 
     def _admit(self, cell: _Cell, array: Array) -> None:
         if cell.array is None:
@@ -219,13 +226,12 @@ class _Store:
     def budget(self) -> float:
         """The bytes that saved values may take.
 
-        Of n values, keeping 2 * sqrt(n) costs about one more forward pass. With fewer than sqrt(n) the
-        cost soon grows quadratically, so no threshold goes below that.
+        Of n values, room for about 2 * sqrt(n) costs less than one more forward pass. With fewer than
+        sqrt(n) the cost soon grows quadratically, so no threshold goes below that.
         """
-        if not settings.threshold:
-            return 2 * self._spacing
-        others = max(memory.statistics().allocated - self._held, 0)
-        return max(settings.threshold - others, self._spacing)
+        threshold = settings.threshold or self._allocated_before + _AUTOMATIC_ROOM * self._spacing
+        others = max(memory.statistics().allocated - self._held, self._allocated_before)
+        return max(threshold - others, self._spacing)
 
     def _make_room(self, now: int) -> None:
         def worth(cell: _Cell) -> float:
@@ -249,6 +255,7 @@ class _Store:
             if target.array is not None:
                 return target.array
             absent = _absent_in_order(target)
+            self._shed_holes(max(cell.size for cell in absent))
             uses = collections.Counter(source for cell in absent for source in cell.sources())
             values: dict[_Cell, Any] = {cell: cell.array for cell in uses}
             for cell in absent:
@@ -262,6 +269,17 @@ class _Store:
                 self._make_room(now)
             array: Array = values[target]
             return array
+
+    def _shed_holes(self, size: int) -> None:
+        """Before recomputing the largest values yet, give back the holes that smaller ones have left.
+
+        Gradients stay scattered among those, so the process would grow although much of it is free.
+        """
+        if size > 1.5 * self._largest_recomputed and size >= _WORTH_PAGE_FAULTS:
+            self._largest_recomputed = size
+            figures = memory.statistics()
+            if figures.reserved - figures.allocated > 2 * size:
+                memory.release()
 
     def _compute(self, cell: _Cell, values: dict[_Cell, Any]) -> Any:
         prim = cell.recipe.prim

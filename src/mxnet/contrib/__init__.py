@@ -1,0 +1,5 @@
+"""Features that MXNet keeps outside its core."""
+
+from . import amp
+
+__all__ = ["amp"]
