@@ -117,16 +117,17 @@ def survivors(boxes: Value, valid: Value, classes: Value | None, threshold: floa
 
     `valid` and `classes` are (batch, count, 1), as is the result. Invalid boxes come last.
     """
-    low, high = corners(cast(stop_gradient(boxes), dtypes.float64))
+    dtype = dtypes.widened(boxes.dtype) if classes is None else dtypes.float64
+    low, high = corners(cast(stop_gradient(boxes), dtype))
     wide = e.where(valid, joined(low, e.maximum(low, high)), 0)
     if classes is not None and wide.size:
-        # Each class is moved to a place of its own.
+        # Each class is moved to a place of its own, which float32 would round.
         finite = e.where(e.less(e.absolute(wide), 1e9), e.absolute(wide), 0)
         wide = e.add(
             wide, e.mul(e.trunc(cast(classes, dtypes.float64)), e.add(e.mul(Max((1, 2))(finite), 2), 1))
         )
     # Invalid boxes coincide, so that the first removes the others at once.
-    found = Suppress(threshold, boxes.shape[1])(e.where(valid, wide, np.array([0.0, 0.0, 1.0, 1.0])))
+    found = Suppress(threshold, boxes.shape[1])(e.where(valid, wide, np.array([0, 0, 1, 1], dtype)))
     return e.bitwise_and(reshape(found, valid.shape), valid)
 
 

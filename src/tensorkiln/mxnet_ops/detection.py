@@ -162,7 +162,7 @@ def detections(
     # Here an overlap that equals the threshold suppresses too.
     kinds = boxes.column(top, 0)
     kept = boxes.survivors(
-        boxes.column(top, 2, 4), valid, None if force_suppress else kinds, nms_threshold - 1e-9
+        boxes.column(top, 2, 4), valid, None if force_suppress else kinds, nms_threshold - 1e-7
     )
     rest, is_class = slice_axis(rows, 1, range(top.shape[1], count)), np.arange(6) == 0
     return Concat(1)(

@@ -76,20 +76,21 @@ class Suppress(NonDifferentiable):
     def _survivors(self, boxes: Array) -> list[int]:
         left, top, right, bottom = np.ascontiguousarray(boxes.T)
         area = (right - left) * (bottom - top)
-        gone = np.zeros(len(boxes), bool)
+        rest = np.arange(len(boxes))
         found: list[int] = []
-        for best in range(len(boxes)):
-            if len(found) >= self.limit:
-                break
-            if gone[best]:
-                continue
-            found.append(best)
-            rest = slice(best + 1, None)
+        while len(rest) and len(found) < self.limit:
+            # The best few of those left are compared with all of them at once.
+            best = rest[:32, None]
             width = np.minimum(right[rest], right[best]) - np.maximum(left[rest], left[best])
             height = np.minimum(bottom[rest], bottom[best]) - np.maximum(top[rest], top[best])
             shared = np.maximum(width, 0) * np.maximum(height, 0)
-            gone[rest] |= shared > (area[rest] + area[best] - shared) * self.threshold
-        return found
+            gone = np.zeros(len(rest), bool)
+            for at, overlapped in enumerate(shared > (area[rest] + area[best] - shared) * self.threshold):
+                if not gone[at]:
+                    found.append(int(rest[at]))
+                    gone |= overlapped
+            rest = rest[len(best) :][~gone[len(best) :]]
+        return found[: self.limit]
 
     def batch(self, size: int, boxes: Value) -> Value:
         return self(boxes)
