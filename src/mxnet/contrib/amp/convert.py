@@ -8,7 +8,6 @@ from typing import Any
 from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import DType
 from tensorkiln.core.errors import ArgumentError
-from tensorkiln.mxnet_graph.inference import declared_dtype
 from tensorkiln.mxnet_graph.nodes import Entry, Graph, Node
 
 from ... import symbol
@@ -55,7 +54,7 @@ def _with_low_variables(graph: Graph, low: DType, data: set[str]) -> Graph:
     read_otherwise = {
         source.name for node in graph.nodes if not is_lowering(node) for source, _ in node.inputs
     }
-    names = {name for name, node in graph.variables.items() if declared_dtype(node) in (None, dtypes.float32)}
+    names = {name for name, node in graph.variables.items() if node.declared_dtype in (None, dtypes.float32)}
     names -= data | read_otherwise | {node.name for node, _ in graph.heads}
     code = symbol.var("any", dtype=low).attr("__dtype__")
 
@@ -79,7 +78,7 @@ def convert_model(
     data = [name for name in sym.list_inputs() if name not in arg_params and name not in aux_params]
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     converted = convert_symbol(sym, target_dtype, *lists, data, cast_optional_params)
-    wanted = {name: declared_dtype(node) for name, node in converted._graph.variables.items()}
+    wanted = {name: node.declared_dtype for name, node in converted._graph.variables.items()}
 
     def cast(params: Mapping[str, Any]) -> dict[str, Any]:
         return {
