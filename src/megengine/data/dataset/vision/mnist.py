@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from megengine.data.dataset.vision.meta_vision import _InMemory
 from megengine.data.dataset.vision.utils import load_raw_data_from_url
+from tensorkiln.data.idx import UNSIGNED_BYTES, read_idx
 from tensorkiln.formats.atomic import StrPath
 
-_UNSIGNED_BYTES = 0x800  # The magic number, less the number of axes.
 
 
 class MNIST(_InMemory):
@@ -70,31 +70,13 @@ class MNIST(_InMemory):
 
 def parse_idx3(idx3_file: StrPath) -> tuple[dict[str, int], list[NDArray[np.uint8]]]:
     """Return the header and the images, each (height, width, 1), of an IDX file."""
-    images = _read_idx(idx3_file, 3)
+    images = read_idx(idx3_file, 3)
     count, height, width = images.shape
-    header = {"magic": _UNSIGNED_BYTES + 3, "imgs": count, "height": height, "width": width}
+    header = {"magic": UNSIGNED_BYTES + 3, "imgs": count, "height": height, "width": width}
     return header, list(images[..., None])
 
 
 def parse_idx1(idx1_file: StrPath) -> tuple[dict[str, int], NDArray[np.int64]]:
     """Return the header and the labels of an IDX file."""
-    labels = _read_idx(idx1_file, 1)
-    return {"magic": _UNSIGNED_BYTES + 1, "imgs": len(labels)}, labels.astype(np.int64)
-
-
-def _read_idx(path: StrPath, ndim: int) -> NDArray[Any]:
-    with open(path, "rb") as file:
-        contents = file.read()
-    header = struct.Struct(f">{1 + ndim}I")
-    try:
-        # Browsers sometimes unpack a download and keep its name.
-        if contents.startswith(b"\x1f\x8b"):
-            contents = gzip.decompress(contents)
-        magic, *shape = header.unpack_from(contents)
-    except (gzip.BadGzipFile, EOFError, zlib.error, struct.error) as error:
-        raise ValueError(f"{os.fspath(path)} is damaged or cut short: {error}") from error
-    if magic != _UNSIGNED_BYTES + ndim or 0 in shape[1:]:
-        raise ValueError(f"{os.fspath(path)} is not an IDX file of bytes with {ndim} axes")
-    if (size := len(contents) - header.size) != math.prod(shape):
-        raise ValueError(f"{os.fspath(path)} declares shape {tuple(shape)}, but holds {size} values")
-    return np.frombuffer(contents, np.uint8, offset=header.size).reshape(shape).copy()
+    labels = read_idx(idx1_file, 1)
+    return {"magic": UNSIGNED_BYTES + 1, "imgs": len(labels)}, labels.astype(np.int64)
