@@ -1,6 +1,9 @@
 """MXNet 1.9.1's Python API on the Tensorkiln engine."""
 
 # ruff: noqa: F401
+import importlib
+from types import ModuleType
+
 from . import (
     attribute,
     autograd,
@@ -43,3 +46,16 @@ from .util import (
     use_np_array,
     use_np_shape,
 )
+
+# Imported on first use, which keeps `import mxnet` quick.
+_LATE = {
+    "callback", "contrib", "engine", "error", "image", "io", "libinfo", "log", "metric", "model", "module", "monitor",
+    "onnx", "profiler", "recordio", "rnn", "runtime", "test_utils", "visualization",
+}  # fmt: skip
+_SHORT = {"img": "image", "mod": "module", "mon": "monitor", "viz": "visualization"}
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _LATE or name in _SHORT:
+        return importlib.import_module(f"{__name__}.{_SHORT.get(name, name)}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

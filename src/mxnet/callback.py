@@ -19,7 +19,9 @@ def every(period: int, action: Callable[..., None]) -> Callable[..., None]:
     return callback
 
 
-def module_checkpoint(mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False) -> Callable[..., None]:
+def module_checkpoint(
+    mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False
+) -> Callable[..., None]:
     return every(period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states))
 
 
@@ -69,7 +71,9 @@ class ProgressBar:
 
     def __call__(self, param: Any) -> None:
         done = param.nbatch / self.total
-        logging.info("[%s] %d%%\r", ("=" * round(self.bar_len * done)).ljust(self.bar_len, "-"), math.ceil(100 * done))
+        logging.info(
+            "[%s] %d%%\r", ("=" * round(self.bar_len * done)).ljust(self.bar_len, "-"), math.ceil(100 * done)
+        )
 
 
 class LogValidationMetricsCallback:

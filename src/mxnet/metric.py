@@ -44,7 +44,9 @@ def _zipped(name: Any, value: Any) -> list[tuple[Any, Any]]:
 class EvalMetric:
     """The base of metrics. `update` adds to `sum_metric` and `num_inst`, whose ratio is the result."""
 
-    def __init__(self, name: Any, output_names: Names = None, label_names: Names = None, **kwargs: Any) -> None:
+    def __init__(
+        self, name: Any, output_names: Names = None, label_names: Names = None, **kwargs: Any
+    ) -> None:
         self.name: Any = str(name)
         self.output_names, self.label_names = output_names, label_names
         self._has_global_stats = kwargs.pop("has_global_stats", False)
@@ -123,7 +125,13 @@ def create(metric: Any, *args: Any, **kwargs: Any) -> Any:
 class CompositeEvalMetric(EvalMetric):
     """Several metrics as one."""
 
-    def __init__(self, metrics: Any = None, name: str = "composite", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        metrics: Any = None,
+        name: str = "composite",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         self.metrics = [create(metric) for metric in metrics or ()]
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
@@ -170,7 +178,9 @@ class CompositeEvalMetric(EvalMetric):
 class Accuracy(EvalMetric):
     """The share of right classes. Predictions are classes, or scores along `axis`."""
 
-    def __init__(self, axis: int = 1, name: str = "accuracy", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self, axis: int = 1, name: str = "accuracy", output_names: Names = None, label_names: Names = None
+    ) -> None:
         super().__init__(name, output_names, label_names, axis=axis, has_global_stats=True)
         self.axis = axis
 
@@ -186,7 +196,13 @@ class Accuracy(EvalMetric):
 class TopKAccuracy(EvalMetric):
     """The share of samples whose class has one of the `top_k` highest scores."""
 
-    def __init__(self, top_k: int = 1, name: str = "top_k_accuracy", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        top_k: int = 1,
+        name: str = "top_k_accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k, has_global_stats=True)
         if top_k < 1:
             raise ArgumentError(f"top_k must be positive, not {top_k}")
@@ -247,7 +263,9 @@ class _BinaryMetric(EvalMetric):
 class F1(_BinaryMetric):
     """The harmonic mean of precision and recall, for class 1."""
 
-    def __init__(self, name: str = "f1", output_names: Names = None, label_names: Names = None, average: str = "macro") -> None:
+    def __init__(
+        self, name: str = "f1", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
         super().__init__(name, output_names, label_names, average)
 
     def _score(self, confusion: Array) -> float:
@@ -258,7 +276,9 @@ class F1(_BinaryMetric):
 class MCC(_BinaryMetric):
     """Matthews' correlation coefficient, for two classes."""
 
-    def __init__(self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro") -> None:
+    def __init__(
+        self, name: str = "mcc", output_names: Names = None, label_names: Names = None, average: str = "macro"
+    ) -> None:
         super().__init__(name, output_names, label_names, average)
 
     def _score(self, confusion: Array) -> float:
@@ -269,7 +289,13 @@ class MCC(_BinaryMetric):
 class PCC(EvalMetric):
     """Matthews' correlation coefficient, for any number of classes."""
 
-    def __init__(self, name: str = "pcc", output_names: Names = None, label_names: Names = None, has_global_stats: bool = True) -> None:
+    def __init__(
+        self,
+        name: str = "pcc",
+        output_names: Names = None,
+        label_names: Names = None,
+        has_global_stats: bool = True,
+    ) -> None:
         self.k = 2
         super().__init__(name, output_names, label_names, has_global_stats=has_global_stats)
 
@@ -309,7 +335,14 @@ def _likelihoods(label: Array, pred: Array, axis: int) -> Array:
 class Perplexity(EvalMetric):
     """The exponential of the mean cross-entropy, without the samples labelled `ignore_label`."""
 
-    def __init__(self, ignore_label: int | None, axis: int = -1, name: str = "perplexity", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        ignore_label: int | None,
+        axis: int = -1,
+        name: str = "perplexity",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         super().__init__(name, output_names, label_names, ignore_label=ignore_label, has_global_stats=True)
         self.ignore_label, self.axis = ignore_label, axis
 
@@ -328,7 +361,13 @@ class Perplexity(EvalMetric):
 class CrossEntropy(EvalMetric):
     """The mean of minus the logarithm of the right class's probability."""
 
-    def __init__(self, eps: float = 1e-12, name: str = "cross-entropy", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "cross-entropy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         super().__init__(name, output_names, label_names, eps=eps, has_global_stats=True)
         self.eps = eps
 
@@ -342,7 +381,13 @@ class CrossEntropy(EvalMetric):
 class NegativeLogLikelihood(CrossEntropy):
     """`CrossEntropy` by another name."""
 
-    def __init__(self, eps: float = 1e-12, name: str = "nll-loss", output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "nll-loss",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         super().__init__(eps, name, output_names, label_names)
 
 
@@ -393,7 +438,13 @@ class RMSE(EvalMetric):
 class PearsonCorrelation(EvalMetric):
     """Pearson's coefficient: averaged over batches ("macro"), or of all samples ("micro")."""
 
-    def __init__(self, name: str = "pearsonr", output_names: Names = None, label_names: Names = None, average: str = "macro") -> None:
+    def __init__(
+        self,
+        name: str = "pearsonr",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
         self.average = average
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
@@ -466,7 +517,14 @@ class Caffe(Loss):
 class CustomMetric(EvalMetric):
     """Averages `feval(label, pred)`, which takes NumPy arrays and gives a number, or a sum and a count."""
 
-    def __init__(self, feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False, output_names: Names = None, label_names: Names = None) -> None:
+    def __init__(
+        self,
+        feval: Callable[..., Any],
+        name: str | None = None,
+        allow_extra_outputs: bool = False,
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
         if name is None:
             name = getattr(feval, "__name__", type(feval).__name__)
             name = f"custom({name})" if "<" in name else name
@@ -485,6 +543,8 @@ class CustomMetric(EvalMetric):
         raise NotImplementedError("CustomMetric cannot be serialized")
 
 
-def np(numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False) -> CustomMetric:
+def np(
+    numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False
+) -> CustomMetric:
     """A `CustomMetric` of a function of NumPy labels and predictions."""
     return CustomMetric(numpy_feval, name, allow_extra_outputs)

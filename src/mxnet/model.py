@@ -30,7 +30,9 @@ BatchEndParam = BatchEndParams
 
 
 def write_params(path: str, arg_params: Mapping[str, Any], aux_params: Mapping[str, Any]) -> None:
-    nd.save(path, {f"arg:{k}": x for k, x in arg_params.items()} | {f"aux:{k}": x for k, x in aux_params.items()})
+    nd.save(
+        path, {f"arg:{k}": x for k, x in arg_params.items()} | {f"aux:{k}": x for k, x in aux_params.items()}
+    )
 
 
 def read_params(path: str) -> tuple[Params, Params]:
@@ -41,7 +43,9 @@ def read_params(path: str) -> tuple[Params, Params]:
     return args, aux
 
 
-def save_checkpoint(prefix: Any, epoch: int, symbol: Any, arg_params: Params, aux_params: Params, remove_amp_cast: bool = True) -> None:
+def save_checkpoint(
+    prefix: Any, epoch: int, symbol: Any, arg_params: Params, aux_params: Params, remove_amp_cast: bool = True
+) -> None:
     """Write `prefix-symbol.json` and `prefix-0001.params`, for epoch 1."""
     if symbol is not None:
         symbol.save(f"{prefix}-symbol.json", remove_amp_cast=remove_amp_cast)
@@ -61,7 +65,21 @@ def load_checkpoint(prefix: Any, epoch: int) -> tuple[Any, Params, Params]:
 class FeedForward:
     """Trains and runs a symbol through a `Module`. Other keywords go to the optimizer."""
 
-    def __init__(self, symbol: Any, ctx: Any = None, num_epoch: int | None = None, epoch_size: int | None = None, optimizer: Any = "sgd", initializer: Any = DEFAULT_INITIALIZER, numpy_batch_size: int = 128, arg_params: Any = None, aux_params: Any = None, allow_extra_params: bool = False, begin_epoch: int = 0, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        symbol: Any,
+        ctx: Any = None,
+        num_epoch: int | None = None,
+        epoch_size: int | None = None,
+        optimizer: Any = "sgd",
+        initializer: Any = DEFAULT_INITIALIZER,
+        numpy_batch_size: int = 128,
+        arg_params: Any = None,
+        aux_params: Any = None,
+        allow_extra_params: bool = False,
+        begin_epoch: int = 0,
+        **kwargs: Any,
+    ) -> None:
         self.symbol, self.ctx, self.num_epoch, self.epoch_size = symbol, ctx, num_epoch, epoch_size
         self.optimizer, self.initializer, self.numpy_batch_size = optimizer, initializer, numpy_batch_size
         self.arg_params, self.aux_params, self.allow_extra_params = arg_params, aux_params, allow_extra_params
@@ -86,16 +104,34 @@ class FeedForward:
         names = [[x[0] for x in described or ()] for described in (data.provide_data, data.provide_label)]
         module: Any
         if (generate := self._generator) is not None:
-            module = BucketingModule(lambda key: (generate(key), *names), data.default_bucket_key, context=self.ctx, **settings)
+            module = BucketingModule(
+                lambda key: (generate(key), *names), data.default_bucket_key, context=self.ctx, **settings
+            )
         else:
             labels = [name for name in names[1] if name in self.symbol.list_arguments()]
             module = Module(self.symbol, names[0], labels, context=self.ctx, **settings)
         module.bind(data.provide_data, data.provide_label, training)
-        module.init_params(self.initializer, self.arg_params, self.aux_params, training, allow_extra=self.allow_extra_params)
+        module.init_params(
+            self.initializer, self.arg_params, self.aux_params, training, allow_extra=self.allow_extra_params
+        )
         self.symbol = module.symbol
         return module
 
-    def fit(self, X: Any, y: Any = None, eval_data: Any = None, eval_metric: Any = "acc", epoch_end_callback: Any = None, batch_end_callback: Any = None, kvstore: Any = "local", logger: Any = None, work_load_list: Any = None, monitor: Any = None, eval_end_callback: Any = None, eval_batch_end_callback: Any = None) -> None:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        logger: Any = None,
+        work_load_list: Any = None,
+        monitor: Any = None,
+        eval_end_callback: Any = None,
+        eval_batch_end_callback: Any = None,
+    ) -> None:
         data = self._iterator(X, y, True)
         data = io.ResizeIter(data, self.epoch_size, False) if self.epoch_size else data
         module = self._module(data, True, logger=logger or logging, work_load_list=work_load_list)
@@ -106,23 +142,44 @@ class FeedForward:
         )  # fmt: skip
         self.arg_params, self.aux_params = module.get_params()
 
-    def predict(self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True) -> Any:
+    def predict(
+        self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True
+    ) -> Any:
         """The outputs as NumPy arrays; with `return_data`, also the data and the labels."""
         data, rows = self._iterator(X, None, False), []
         for outputs, _, batch in self._module(data, False).iter_predict(data, num_batch, reset):
-            given = [[x.asnumpy()[: len(x) - (batch.pad or 0)] for x in xs or ()] for xs in (batch.data, batch.label)]
+            given = [
+                [x.asnumpy()[: len(x) - (batch.pad or 0)] for x in xs or ()]
+                for xs in (batch.data, batch.label)
+            ]
             rows.append([[x.asnumpy() for x in outputs], *given])
-        joined = [[np.concatenate(parts) for parts in zip(*kind, strict=True)] for kind in zip(*rows, strict=True)]
+        joined = [
+            [np.concatenate(parts) for parts in zip(*kind, strict=True)] for kind in zip(*rows, strict=True)
+        ]
         found = tuple(arrays[0] if len(arrays) == 1 else arrays for arrays in joined)
         return found if return_data else found[0]
 
-    def score(self, X: Any, eval_metric: Any = "acc", num_batch: int | None = None, batch_end_callback: Any = None, reset: bool = True) -> Any:
+    def score(
+        self,
+        X: Any,
+        eval_metric: Any = "acc",
+        num_batch: int | None = None,
+        batch_end_callback: Any = None,
+        reset: bool = True,
+    ) -> Any:
         data, measure = self._iterator(X, None, False), metric.create(eval_metric)
         self._module(data, False).score(data, measure, num_batch, as_list(batch_end_callback), reset=reset)
         return measure.get()[1]
 
     def save(self, prefix: Any, epoch: Any = None, remove_amp_cast: bool = True) -> None:
-        save_checkpoint(prefix, self.num_epoch if epoch is None else epoch, self.symbol, self.arg_params, self.aux_params, remove_amp_cast)
+        save_checkpoint(
+            prefix,
+            self.num_epoch if epoch is None else epoch,
+            self.symbol,
+            self.arg_params,
+            self.aux_params,
+            remove_amp_cast,
+        )
 
     @classmethod
     def load(cls, prefix: Any, epoch: int, ctx: Any = None, **kwargs: Any) -> Self:
@@ -130,8 +187,41 @@ class FeedForward:
         return cls(symbol, ctx, arg_params=args, aux_params=aux, begin_epoch=epoch, **kwargs)
 
     @classmethod
-    def create(cls, symbol: Any, X: Any, y: Any = None, ctx: Any = None, num_epoch: int | None = None, epoch_size: int | None = None, optimizer: Any = "sgd", initializer: Any = DEFAULT_INITIALIZER, eval_data: Any = None, eval_metric: Any = "acc", epoch_end_callback: Any = None, batch_end_callback: Any = None, kvstore: Any = "local", logger: Any = None, work_load_list: Any = None, eval_end_callback: Any = None, eval_batch_end_callback: Any = None, **kwargs: Any) -> Self:
+    def create(
+        cls,
+        symbol: Any,
+        X: Any,
+        y: Any = None,
+        ctx: Any = None,
+        num_epoch: int | None = None,
+        epoch_size: int | None = None,
+        optimizer: Any = "sgd",
+        initializer: Any = DEFAULT_INITIALIZER,
+        eval_data: Any = None,
+        eval_metric: Any = "acc",
+        epoch_end_callback: Any = None,
+        batch_end_callback: Any = None,
+        kvstore: Any = "local",
+        logger: Any = None,
+        work_load_list: Any = None,
+        eval_end_callback: Any = None,
+        eval_batch_end_callback: Any = None,
+        **kwargs: Any,
+    ) -> Self:
         """Make a model and fit it."""
         model = cls(symbol, ctx, num_epoch, epoch_size, optimizer, initializer, **kwargs)
-        model.fit(X, y, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore, logger, work_load_list, None, eval_end_callback, eval_batch_end_callback)
+        model.fit(
+            X,
+            y,
+            eval_data,
+            eval_metric,
+            epoch_end_callback,
+            batch_end_callback,
+            kvstore,
+            logger,
+            work_load_list,
+            None,
+            eval_end_callback,
+            eval_batch_end_callback,
+        )
         return model

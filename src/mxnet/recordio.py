@@ -86,7 +86,9 @@ class MXRecordIO:
 class MXIndexedRecordIO(MXRecordIO):
     """Reads or writes records by key. `keys` lists them, and `idx` gives their offsets."""
 
-    def __init__(self, idx_path: StrPath, uri: StrPath, flag: str, key_type: Callable[..., Any] = int) -> None:
+    def __init__(
+        self, idx_path: StrPath, uri: StrPath, flag: str, key_type: Callable[..., Any] = int
+    ) -> None:
         self.idx_path, self.key_type = os.fspath(idx_path), key_type
         super().__init__(uri, flag)
 

@@ -28,7 +28,9 @@ class Described:
     """Keeps its keyword arguments, for `dumps`."""
 
     def __init__(self, **kwargs: Any) -> None:
-        self._kwargs = {k: to_host(x).tolist() if isinstance(x, NDArray | np.ndarray) else x for k, x in kwargs.items()}
+        self._kwargs = {
+            k: to_host(x).tolist() if isinstance(x, NDArray | np.ndarray) else x for k, x in kwargs.items()
+        }
 
     def _keep(self, **settings: Any) -> None:
         Described.__init__(self, **settings)
@@ -152,7 +154,11 @@ class HueJitterAug(Augmenter):
 
 class ColorJitterAug(RandomOrderAug):
     def __init__(self, brightness: float, contrast: float, saturation: float) -> None:
-        kinds = {BrightnessJitterAug: brightness, ContrastJitterAug: contrast, SaturationJitterAug: saturation}
+        kinds = {
+            BrightnessJitterAug: brightness,
+            ContrastJitterAug: contrast,
+            SaturationJitterAug: saturation,
+        }
         super().__init__([kind(reach) for kind, reach in kinds.items() if reach > 0])
 
 
@@ -172,7 +178,10 @@ class ColorNormalizeAug(Augmenter):
         self._keep(mean=mean, std=std)
 
     def __call__(self, src: Any) -> Any:
-        mean, std = (to_host(neutral if x is None else x).astype(np.float32) for x, neutral in ((self.mean, 0), (self.std, 1)))
+        mean, std = (
+            to_host(neutral if x is None else x).astype(np.float32)
+            for x, neutral in ((self.mean, 0), (self.std, 1))
+        )
         return from_host((to_host(src) - mean) / std)
 
 
@@ -203,7 +212,9 @@ class CastAug(Augmenter):
         return src.astype(self.typ)
 
 
-def colour_steps(mean: Any, std: Any, jitter: tuple[float, float, float], hue: float, noise: float, grey: float) -> list[Augmenter]:
+def colour_steps(
+    mean: Any, std: Any, jitter: tuple[float, float, float], hue: float, noise: float, grey: float
+) -> list[Augmenter]:
     """The steps that follow the geometric ones. True for `mean` or `std` means ImageNet's."""
     mean = np.array([123.68, 116.28, 103.53]) if mean is True else mean
     std = np.array([58.395, 57.12, 57.375]) if std is True else std
@@ -218,7 +229,22 @@ def colour_steps(mean: Any, std: Any, jitter: tuple[float, float, float], hue: f
     return [step for wanted, step in steps if wanted]
 
 
-def CreateAugmenter(data_shape: Any, resize: int = 0, rand_crop: bool = False, rand_resize: bool = False, rand_mirror: bool = False, mean: Any = None, std: Any = None, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0, pca_noise: float = 0, rand_gray: float = 0, inter_method: int = 2) -> list[Augmenter]:  # noqa: N802
+def CreateAugmenter(
+    data_shape: Any,
+    resize: int = 0,
+    rand_crop: bool = False,
+    rand_resize: bool = False,
+    rand_mirror: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    hue: float = 0,
+    pca_noise: float = 0,
+    rand_gray: float = 0,
+    inter_method: int = 2,
+) -> list[Augmenter]:
     """The usual steps for classification, which end in float32 of `data_shape`'s height and width."""
     steps: list[Augmenter] = [ResizeAug(resize, inter_method)] if resize > 0 else []
     size = data_shape[2], data_shape[1]

@@ -58,10 +58,22 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
         raise ShapeError(f"cannot resize shape {pixels.shape} to {w} by {h}; an image has three axes")
     method = _get_interp_method(int(interp), (*pixels.shape[:2], h, w))
     native = pixels if pixels.dtype in (np.uint8, np.float32, np.float64) else pixels.astype(np.float64)
-    return _result(cv2.resize(native, (int(w), int(h)), interpolation=method).astype(pixels.dtype, copy=False), out)
+    return _result(
+        cv2.resize(native, (int(w), int(h)), interpolation=method).astype(pixels.dtype, copy=False), out
+    )
 
 
-def copyMakeBorder(src: Any, top: int, bot: int, left: int, right: int, type: int = 0, value: float = 0, values: Any = (), out: Any = None) -> Any:  # noqa: N802
+def copyMakeBorder(
+    src: Any,
+    top: int,
+    bot: int,
+    left: int,
+    right: int,
+    type: int = 0,
+    value: float = 0,
+    values: Any = (),
+    out: Any = None,
+) -> Any:
     """Add a border of one of OpenCV's types. The default is filled with `values`, or else `value`."""
     if min(top, bot, left, right) < 0:
         raise ArgumentError(f"a border cannot be negative, but is {top, bot, left, right}")
@@ -104,7 +116,9 @@ def center_crop(src: Any, size: Size, interp: int = 2) -> tuple[Any, tuple[int, 
     return fixed_crop(src, *place, size, interp), place
 
 
-def random_size_crop(src: Any, size: Size, area: Any, ratio: Any, interp: int = 2, **kwargs: Any) -> tuple[Any, tuple[int, ...]]:
+def random_size_crop(
+    src: Any, size: Size, area: Any, ratio: Any, interp: int = 2, **kwargs: Any
+) -> tuple[Any, tuple[int, ...]]:
     """A part with a share of the area and an aspect ratio from those ranges, resized to `size`."""
     area, (height, width) = kwargs.pop("min_area", area), src.shape[:2]
     if kwargs:
@@ -154,4 +168,6 @@ def imrotate(src: Any, rotation_degrees: Any, zoom_in: bool = False, zoom_out: b
 
 def random_rotate(src: Any, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False) -> Any:
     """`imrotate`, each image by its own angle between the limits."""
-    return imrotate(src, np.random.uniform(angle_limits[0], angle_limits[1], src.shape[:-3]), zoom_in, zoom_out)
+    return imrotate(
+        src, np.random.uniform(angle_limits[0], angle_limits[1], src.shape[:-3]), zoom_in, zoom_out
+    )

@@ -24,12 +24,33 @@ class ImageIter(DataIter):
     Without `aug_list`, the other keywords go to `CreateAugmenter`.
     """
 
-    def __init__(self, batch_size: int, data_shape: Any, label_width: int = 1, path_imgrec: Any = None, path_imglist: Any = None, path_root: Any = None, path_imgidx: Any = None, shuffle: bool = False, part_index: int = 0, num_parts: int = 1, aug_list: Any = None, imglist: Any = None, data_name: str = "data", label_name: str = "softmax_label", dtype: Any = "float32", last_batch_handle: str = "pad", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        batch_size: int,
+        data_shape: Any,
+        label_width: int = 1,
+        path_imgrec: Any = None,
+        path_imglist: Any = None,
+        path_root: Any = None,
+        path_imgidx: Any = None,
+        shuffle: bool = False,
+        part_index: int = 0,
+        num_parts: int = 1,
+        aug_list: Any = None,
+        imglist: Any = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        dtype: Any = "float32",
+        last_batch_handle: str = "pad",
+        **kwargs: Any,
+    ) -> None:
         super().__init__(batch_size)
         if not (path_imgrec or path_imglist or isinstance(imglist, list)):
             raise ArgumentError("give path_imgrec, path_imglist or imglist")
         if last_batch_handle not in ("pad", "discard", "roll_over") or not 0 <= part_index < num_parts:
-            raise ArgumentError(f"bad last_batch_handle {last_batch_handle!r}, or part {part_index} of {num_parts}")
+            raise ArgumentError(
+                f"bad last_batch_handle {last_batch_handle!r}, or part {part_index} of {num_parts}"
+            )
         self.check_data_shape(data_shape)
         self.imgrec: Any = None
         self.imglist: Any = None
@@ -42,9 +63,13 @@ class ImageIter(DataIter):
             if shuffle or num_parts > 1:
                 raise ArgumentError("shuffling or sharing out a record file needs its path_imgidx")
         if path_imglist:
-            self.imglist = {x.key: (from_host(x.labels, dtype), x.path) for x in read_image_list(path_imglist)}
+            self.imglist = {
+                x.key: (from_host(x.labels, dtype), x.path) for x in read_image_list(path_imglist)
+            }
         elif imglist is not None:
-            self.imglist = {str(at): (from_host(np.ravel(x[:-1]), dtype), x[-1]) for at, x in enumerate(imglist, 1)}
+            self.imglist = {
+                str(at): (from_host(np.ravel(x[:-1]), dtype), x[-1]) for at, x in enumerate(imglist, 1)
+            }
         if not path_imgrec:
             self.seq = list(self.imglist)
         if num_parts > 1:
@@ -90,7 +115,9 @@ class ImageIter(DataIter):
                 return self.imglist[key][0], self.read_image(self.imglist[key][1])
             record = self.imgrec.read_idx(key)
         header, encoded = recordio.unpack(record)
-        return header.label if self.imglist is None else self.imglist[header.id if self.seq is None else key][0], encoded
+        return header.label if self.imglist is None else self.imglist[header.id if self.seq is None else key][
+            0
+        ], encoded
 
     def _prepared(self, image: Any, label: Any) -> tuple[Any, Any]:
         if (label := to_host(label)).size != self.label_width:
@@ -107,7 +134,9 @@ class ImageIter(DataIter):
             image, label = self._prepared(image, label)
             pixels = to_host(self.postprocess_data(image))
             if pixels.shape != self.data_shape:
-                raise ShapeError(f"the augmenters gave shape {pixels.shape}, but data_shape is {self.data_shape}")
+                raise ShapeError(
+                    f"the augmenters gave shape {pixels.shape}, but data_shape is {self.data_shape}"
+                )
             samples.append((pixels, label))
 
     def next(self) -> DataBatch:

@@ -52,7 +52,9 @@ class DetRandomSelectAug(DetAugmenter):
     """One of `aug_list`, or with `skip_prob` none."""
 
     def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
-        self._keep(aug_list=list(aug_list) if isinstance(aug_list, list | tuple) else [aug_list], skip_prob=skip_prob)
+        self._keep(
+            aug_list=list(aug_list) if isinstance(aug_list, list | tuple) else [aug_list], skip_prob=skip_prob
+        )
 
     def dumps(self) -> Any:
         return [type(self).__name__.lower(), [step.dumps() for step in self.aug_list]]
@@ -67,7 +69,9 @@ class DetHorizontalFlipAug(DetAugmenter):
         self._keep(p=p)
 
     def __call__(self, src: Any, label: Any) -> Pair:
-        return (from_host(to_host(src)[:, ::-1]), mirrored(label)) if random.random() < self.p else (src, label)
+        return (
+            (from_host(to_host(src)[:, ::-1]), mirrored(label)) if random.random() < self.p else (src, label)
+        )
 
 
 def _sizes(step: Any, height: int, width: int, grow: bool) -> Iterator[tuple[int, int]]:
@@ -76,7 +80,9 @@ def _sizes(step: Any, height: int, width: int, grow: bool) -> Iterator[tuple[int
     for _ in range(step.max_attempts):
         ratio = random.uniform(*ratios)
         low, high = (math.sqrt(share * height * width / ratio) for share in (least, most))
-        low, high = (max(low, height, width / ratio), high) if grow else (low, min(high, height, width / ratio))
+        low, high = (
+            (max(low, height, width / ratio), high) if grow else (low, min(high, height, width / ratio))
+        )
         if low <= high and (h := random.uniform(low, high)) * min(ratio, 1) >= 1:
             yield round(h * ratio), round(h)
 
@@ -85,8 +91,21 @@ class DetRandomCropAug(DetAugmenter):
     """Crops so that each object touched keeps `min_object_covered` of its area, and drops those that keep
     under `min_eject_coverage`."""
 
-    def __init__(self, min_object_covered: float = 0.1, aspect_ratio_range: Any = (0.75, 1.33), area_range: Any = (0.05, 1.0), min_eject_coverage: float = 0.3, max_attempts: int = 50) -> None:
-        self._keep(min_object_covered=min_object_covered, aspect_ratio_range=aspect_ratio_range, area_range=area_range, min_eject_coverage=min_eject_coverage, max_attempts=max_attempts)
+    def __init__(
+        self,
+        min_object_covered: float = 0.1,
+        aspect_ratio_range: Any = (0.75, 1.33),
+        area_range: Any = (0.05, 1.0),
+        min_eject_coverage: float = 0.3,
+        max_attempts: int = 50,
+    ) -> None:
+        self._keep(
+            min_object_covered=min_object_covered,
+            aspect_ratio_range=aspect_ratio_range,
+            area_range=area_range,
+            min_eject_coverage=min_eject_coverage,
+            max_attempts=max_attempts,
+        )
 
     def __call__(self, src: Any, label: Any) -> Pair:
         height, width = src.shape[:2]
@@ -103,27 +122,73 @@ class DetRandomCropAug(DetAugmenter):
 class DetRandomPadAug(DetAugmenter):
     """Puts the image anywhere on a larger canvas."""
 
-    def __init__(self, aspect_ratio_range: Any = (0.75, 1.33), area_range: Any = (1.0, 3.0), max_attempts: int = 50, pad_val: Any = (128, 128, 128)) -> None:
-        self._keep(aspect_ratio_range=aspect_ratio_range, area_range=area_range, max_attempts=max_attempts, pad_val=pad_val)
+    def __init__(
+        self,
+        aspect_ratio_range: Any = (0.75, 1.33),
+        area_range: Any = (1.0, 3.0),
+        max_attempts: int = 50,
+        pad_val: Any = (128, 128, 128),
+    ) -> None:
+        self._keep(
+            aspect_ratio_range=aspect_ratio_range,
+            area_range=area_range,
+            max_attempts=max_attempts,
+            pad_val=pad_val,
+        )
 
     def __call__(self, src: Any, label: Any) -> Pair:
         height, width = src.shape[:2]
         for w, h in _sizes(self, height, width, grow=True):
             x, y = random.randint(0, w - width), random.randint(0, h - height)
-            padded = copyMakeBorder(src, y, h - y - height, x, w - x - width, values=np.resize(self.pad_val, 3))
-            return padded, seen_through(label, np.array([-x / width, -y / height, (w - x) / width, (h - y) / height]))
+            padded = copyMakeBorder(
+                src, y, h - y - height, x, w - x - width, values=np.resize(self.pad_val, 3)
+            )
+            return padded, seen_through(
+                label, np.array([-x / width, -y / height, (w - x) / width, (h - y) / height])
+            )
         return src, label
 
 
-def CreateMultiRandCropAugmenter(min_object_covered: Any = 0.1, aspect_ratio_range: Any = (0.75, 1.33), area_range: Any = (0.05, 1.0), min_eject_coverage: Any = 0.3, max_attempts: Any = 50, skip_prob: float = 0) -> DetRandomSelectAug:  # noqa: N802
+def CreateMultiRandCropAugmenter(
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 1.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: Any = 50,
+    skip_prob: float = 0,
+) -> DetRandomSelectAug:
     """A choice among crops. An argument that is a list has a value for each."""
     given = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
     count = max(len(x) if isinstance(x, list) else 1 for x in given)
-    lists = [x if isinstance(x, list) and len(x) > 1 else (x if isinstance(x, list) else [x]) * count for x in given]
+    lists = [
+        x if isinstance(x, list) and len(x) > 1 else (x if isinstance(x, list) else [x]) * count
+        for x in given
+    ]
     return DetRandomSelectAug([DetRandomCropAug(*row) for row in zip(*lists, strict=True)], skip_prob)
 
 
-def CreateDetAugmenter(data_shape: Any, resize: int = 0, rand_crop: float = 0, rand_pad: float = 0, rand_gray: float = 0, rand_mirror: bool = False, mean: Any = None, std: Any = None, brightness: float = 0, contrast: float = 0, saturation: float = 0, pca_noise: float = 0, hue: float = 0, inter_method: int = 2, min_object_covered: Any = 0.1, aspect_ratio_range: Any = (0.75, 1.33), area_range: Any = (0.05, 3.0), min_eject_coverage: Any = 0.3, max_attempts: int = 50, pad_val: Any = (127, 127, 127)) -> list[DetAugmenter]:  # noqa: N802
+def CreateDetAugmenter(
+    data_shape: Any,
+    resize: int = 0,
+    rand_crop: float = 0,
+    rand_pad: float = 0,
+    rand_gray: float = 0,
+    rand_mirror: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    pca_noise: float = 0,
+    hue: float = 0,
+    inter_method: int = 2,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 3.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: int = 50,
+    pad_val: Any = (127, 127, 127),
+) -> list[DetAugmenter]:
     """The usual steps for detection. `rand_crop`, `rand_pad` and `rand_gray` are probabilities."""
     steps: list[DetAugmenter] = [DetBorrowAug(ResizeAug(resize, inter_method))] if resize > 0 else []
     if rand_crop > 0:
@@ -135,16 +200,55 @@ def CreateDetAugmenter(data_shape: Any, resize: int = 0, rand_crop: float = 0, r
         padding = DetRandomPadAug(aspect_ratio_range, (1.0, area_range[1]), max_attempts, pad_val)
         steps.append(DetRandomSelectAug([padding], 1 - rand_pad))
     colours = colour_steps(mean, std, (brightness, contrast, saturation), hue, pca_noise, rand_gray)
-    return [*steps, *map(DetBorrowAug, [ForceResizeAug((data_shape[2], data_shape[1]), inter_method), *colours])]
+    return [
+        *steps,
+        *map(DetBorrowAug, [ForceResizeAug((data_shape[2], data_shape[1]), inter_method), *colours]),
+    ]
 
 
 class ImageDetIter(ImageIter):
     """`ImageIter` for detection. Labels are (batch, objects, 5 or more), padded with -1."""
 
-    def __init__(self, batch_size: int, data_shape: Any, path_imgrec: Any = None, path_imglist: Any = None, path_root: Any = None, path_imgidx: Any = None, shuffle: bool = False, part_index: int = 0, num_parts: int = 1, aug_list: Any = None, imglist: Any = None, data_name: str = "data", label_name: str = "label", last_batch_handle: str = "pad", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        batch_size: int,
+        data_shape: Any,
+        path_imgrec: Any = None,
+        path_imglist: Any = None,
+        path_root: Any = None,
+        path_imgidx: Any = None,
+        shuffle: bool = False,
+        part_index: int = 0,
+        num_parts: int = 1,
+        aug_list: Any = None,
+        imglist: Any = None,
+        data_name: str = "data",
+        label_name: str = "label",
+        last_batch_handle: str = "pad",
+        **kwargs: Any,
+    ) -> None:
         steps = CreateDetAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
-        super().__init__(batch_size, data_shape, 1, path_imgrec, path_imglist, path_root, path_imgidx, shuffle, part_index, num_parts, steps, imglist, data_name, label_name, "float32", last_batch_handle)
-        self.label_shape: Any = max((self._parse_label(label).shape for label, _ in self._rest()), default=(0, 5))
+        super().__init__(
+            batch_size,
+            data_shape,
+            1,
+            path_imgrec,
+            path_imglist,
+            path_root,
+            path_imgidx,
+            shuffle,
+            part_index,
+            num_parts,
+            steps,
+            imglist,
+            data_name,
+            label_name,
+            "float32",
+            last_batch_handle,
+        )
+        self.label_shape: Any = max(
+            (self._parse_label(label).shape for label, _ in self._rest()), default=(0, 5)
+        )
         self.provide_label = [DataDesc(label_name, (batch_size, *self.label_shape))]
         self.hard_reset()
 
@@ -169,7 +273,11 @@ class ImageDetIter(ImageIter):
         return data, label
 
     def check_label_shape(self, label_shape: Any) -> None:
-        if len(label_shape) != 2 or label_shape[0] < self.label_shape[0] or label_shape[1] != self.label_shape[1]:
+        if (
+            len(label_shape) != 2
+            or label_shape[0] < self.label_shape[0]
+            or label_shape[1] != self.label_shape[1]
+        ):
             raise ShapeError(f"labels of shape {self.label_shape} do not fit in {label_shape}")
 
     def reshape(self, data_shape: Any = None, label_shape: Any = None) -> None:
@@ -194,19 +302,38 @@ class ImageDetIter(ImageIter):
             iterator.reshape(label_shape=max(self.label_shape, it.label_shape))
         return it
 
-    def draw_next(self, color: Any = None, thickness: int = 2, mean: Any = None, std: Any = None, clip: bool = True, waitKey: int | None = None, window_name: str = "draw_next", id2labels: Any = None) -> Iterator[Any]:
+    def draw_next(
+        self,
+        color: Any = None,
+        thickness: int = 2,
+        mean: Any = None,
+        std: Any = None,
+        clip: bool = True,
+        waitKey: int | None = None,
+        window_name: str = "draw_next",
+        id2labels: Any = None,
+    ) -> Iterator[Any]:
         """Yield augmented images as BGR, with their boxes drawn; with `waitKey`, also show them."""
         cv2, statistics = opencv(), colour_steps(mean, std, (0, 0, 0), 0, 0, 0)[-1]
         shift, factor = (getattr(statistics, name, None) for name in ("mean", "std"))
         for label, encoded in self._rest():
             image, objects = self.augmentation_transform(self.imdecode(encoded), self._parse_label(label))
-            pixels = to_host(image) * to_host(1 if factor is None else factor) + to_host(0 if shift is None else shift)
+            pixels = to_host(image) * to_host(1 if factor is None else factor) + to_host(
+                0 if shift is None else shift
+            )
             canvas = (pixels.clip(0, 255) if clip else pixels)[..., ::-1].astype(np.uint8, order="C")
-            for kind, box in zip(objects[:, 0], objects[:, 1:5] * np.tile(canvas.shape[1::-1], 2), strict=True):
-                ink, corners = color[::-1] if color else (np.random.rand(3) * 255).tolist(), box.astype(int).tolist()
+            for kind, box in zip(
+                objects[:, 0], objects[:, 1:5] * np.tile(canvas.shape[1::-1], 2), strict=True
+            ):
+                ink, corners = (
+                    color[::-1] if color else (np.random.rand(3) * 255).tolist(),
+                    box.astype(int).tolist(),
+                )
                 cv2.rectangle(canvas, corners[:2], corners[2:], ink, thickness)
                 if id2labels and int(kind) in id2labels:
-                    cv2.putText(canvas, str(id2labels[int(kind)]), corners[:2], cv2.FONT_HERSHEY_SIMPLEX, 0.5, ink)
+                    cv2.putText(
+                        canvas, str(id2labels[int(kind)]), corners[:2], cv2.FONT_HERSHEY_SIMPLEX, 0.5, ink
+                    )
             if waitKey is not None:
                 cv2.imshow(window_name, canvas)
                 cv2.waitKey(waitKey)

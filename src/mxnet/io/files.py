@@ -46,7 +46,9 @@ class MXDataIter(BatchHolder):
     With `round_batch`, the next epoch goes on from after those.
     """
 
-    def __init__(self, handle: Samples, data_name: str = "data", label_name: str = "softmax_label", **_: Any) -> None:
+    def __init__(
+        self, handle: Samples, data_name: str = "data", label_name: str = "softmax_label", **_: Any
+    ) -> None:
         super().__init__(handle.batching.batch_size)
         if self.batch_size < 1 or not len(handle.rows):
             raise ArgumentError(f"cannot make batches of {self.batch_size} from {len(handle.rows)} samples")
@@ -55,8 +57,12 @@ class MXDataIter(BatchHolder):
         self._coming: deque[tuple[Array, int, Future[Any] | None]] = deque()
         self._resume: Array | None = None
         data, label, _ids = handle.load(handle.rows[:1], 0)
-        self.provide_data = [DataDesc(data_name, (self.batch_size, *data.shape[1:]), np.dtype(data.dtype).type)]
-        self.provide_label = [DataDesc(label_name, (self.batch_size, *label.shape[1:]), np.dtype(label.dtype).type)]
+        self.provide_data = [
+            DataDesc(data_name, (self.batch_size, *data.shape[1:]), np.dtype(data.dtype).type)
+        ]
+        self.provide_label = [
+            DataDesc(label_name, (self.batch_size, *label.shape[1:]), np.dtype(label.dtype).type)
+        ]
         self.reset()
 
     def _order(self) -> Array:
@@ -115,7 +121,9 @@ def CSVIter(*args: Any, **kwargs: Any) -> MXDataIter:  # noqa: N802
         labels = read_csv(options.label_csv, math.prod(shape), dtype).reshape(-1, *shape)
     _check_lengths(len(data), len(labels))
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    return MXDataIter(Samples(np.arange(len(data)), lambda rows, _: (data[rows], labels[rows], rows), options), **kwargs)
+    return MXDataIter(
+        Samples(np.arange(len(data)), lambda rows, _: (data[rows], labels[rows], rows), options), **kwargs
+    )
 
 
 def LibSVMIter(*args: Any, **kwargs: Any) -> MXDataIter:  # noqa: N802
@@ -131,12 +139,20 @@ def LibSVMIter(*args: Any, **kwargs: Any) -> MXDataIter:  # noqa: N802
     _check_lengths(len(data.labels), len((labels or data).labels))
 
     def gather(table: SparseRows, rows: Array, columns: int) -> Any:
-        return gather_csr(table.values.astype(options.dtype or "float32", copy=False), *table[2:], rows, columns)
+        return gather_csr(
+            table.values.astype(options.dtype or "float32", copy=False), *table[2:], rows, columns
+        )
 
     def load(rows: Array, _: int) -> tuple[Any, Any, Array]:
-        return gather(data, rows, width), gather(labels, rows, label_width) if labels else data.labels[rows], rows
+        return (
+            gather(data, rows, width),
+            gather(labels, rows, label_width) if labels else data.labels[rows],
+            rows,
+        )
 
-    return MXDataIter(Samples(share(len(data.labels), options.num_parts, options.part_index), load, options), **kwargs)
+    return MXDataIter(
+        Samples(share(len(data.labels), options.num_parts, options.part_index), load, options), **kwargs
+    )
 
 
 def MNISTIter(*args: Any, **kwargs: Any) -> MXDataIter:  # noqa: N802
@@ -153,4 +169,6 @@ def MNISTIter(*args: Any, **kwargs: Any) -> MXDataIter:  # noqa: N802
     def load(rows: Array, _: int) -> tuple[Any, Any, Array]:
         return (images[rows] / np.float32(256)).astype(dtype), labels[rows].astype(dtype), rows
 
-    return MXDataIter(Samples(order[: len(order) - len(order) % max(options.batch_size, 1)], load, options), **kwargs)
+    return MXDataIter(
+        Samples(order[: len(order) - len(order) % max(options.batch_size, 1)], load, options), **kwargs
+    )

@@ -44,7 +44,16 @@ class DataDesc(namedtuple("DataDesc", ["name", "shape"])):
 class DataBatch:
     """Lists of data and label arrays, of which the last `pad` samples only fill the batch."""
 
-    def __init__(self, data: Any, label: Any = None, pad: int | None = None, index: Any = None, bucket_key: Any = None, provide_data: Any = None, provide_label: Any = None) -> None:
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        pad: int | None = None,
+        index: Any = None,
+        bucket_key: Any = None,
+        provide_data: Any = None,
+        provide_label: Any = None,
+    ) -> None:
         for name, arrays in (("data", data), ("label", label)):
             if arrays is not None and not isinstance(arrays, list | tuple):
                 raise ArgumentError(f"{name} must be a list of NDArrays, not {type(arrays).__name__}")
@@ -197,7 +206,9 @@ class PrefetchingIter(BatchHolder):
             raise ArgumentError("the iterators of a PrefetchingIter have different numbers of samples")
         data, label = [x for b in batches for x in b.data], [x for b in batches for x in b.label or ()]
         first = batches[0]
-        self.current_batch = DataBatch(data, label, first.pad, first.index, None, self.provide_data, self.provide_label)
+        self.current_batch = DataBatch(
+            data, label, first.pad, first.index, None, self.provide_data, self.provide_label
+        )
         self._start()
         return True
 
@@ -212,8 +223,13 @@ def _named(arrays: Any, default: str) -> list[tuple[str, Any]]:
     if isinstance(arrays, list):
         arrays = {default if len(arrays) == 1 else f"_{at}_{default}": x for at, x in enumerate(arrays)}
     if not isinstance(arrays, Mapping):
-        raise TypeError(f"{default} must be an array, or a list or dict of arrays, not {type(arrays).__name__}")
-    return [(name, x if isinstance(x, NDArray) or _is_on_disk(x) else nd.array(x)) for name, x in sorted(arrays.items())]
+        raise TypeError(
+            f"{default} must be an array, or a list or dict of arrays, not {type(arrays).__name__}"
+        )
+    return [
+        (name, x if isinstance(x, NDArray) or _is_on_disk(x) else nd.array(x))
+        for name, x in sorted(arrays.items())
+    ]
 
 
 def gather_csr(values: Array, columns: Array, starts: Array, rows: Array, width: int) -> Any:
@@ -221,7 +237,9 @@ def gather_csr(values: Array, columns: Array, starts: Array, rows: Array, width:
     lengths = starts[rows + 1] - starts[rows]
     ends = np.concatenate([[0], np.cumsum(lengths)])
     chosen = np.repeat(starts[rows] - ends[:-1], lengths) + np.arange(ends[-1])
-    return nd.sparse.csr_matrix((values[chosen], columns[chosen], ends), (len(rows), width), dtype=values.dtype)
+    return nd.sparse.csr_matrix(
+        (values[chosen], columns[chosen], ends), (len(rows), width), dtype=values.dtype
+    )
 
 
 def _rows(array: Any, rows: Array) -> Any:
@@ -239,13 +257,25 @@ class NDArrayIter(DataIter):
     """Batches from arrays. A short last batch is filled from the start ("pad"), left out ("discard"), or
     kept to begin the next epoch ("roll_over")."""
 
-    def __init__(self, data: Any, label: Any = None, batch_size: int = 1, shuffle: bool = False, last_batch_handle: str = "pad", data_name: str = "data", label_name: str = "softmax_label", layout: str = "NCHW") -> None:
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        last_batch_handle: str = "pad",
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        layout: str = "NCHW",
+    ) -> None:
         super().__init__(batch_size)
         self.data, self.label = _named(data, data_name), _named([] if label is None else label, label_name)
         if not self.data or batch_size < 1:
             raise ArgumentError(f"NDArrayIter needs data and a positive batch_size, which is {batch_size}")
         if last_batch_handle not in ("pad", "discard", "roll_over"):
-            raise ArgumentError(f"last_batch_handle is 'pad', 'discard' or 'roll_over', not {last_batch_handle!r}")
+            raise ArgumentError(
+                f"last_batch_handle is 'pad', 'discard' or 'roll_over', not {last_batch_handle!r}"
+            )
         self.data_list = [array for _, array in self.data + self.label]
         self.num_data, self.num_source = len(self.data_list[0]), len(self.data_list)
         if any(len(array) < self.num_data for array in self.data_list):

@@ -72,7 +72,9 @@ class _Images:
         return key, label, pixels
 
 
-def _statistics(options: ImageOptions | DetectionOptions, load: Callable[[Array], Array], count: int) -> tuple[Array, Array]:
+def _statistics(
+    options: ImageOptions | DetectionOptions, load: Callable[[Array], Array], count: int
+) -> tuple[Array, Array]:
     """What to subtract from an image, and what then to multiply it by. A missing mean image is made."""
     o, channels = options, options.data_shape[0]
     mean = np.array([o.mean_r, o.mean_g, o.mean_b, o.mean_a], np.float32)[:channels, None, None]

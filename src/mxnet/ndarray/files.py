@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from tensorkiln.core import dtypes
-from tensorkiln.formats.atomic import StrPath, atomic_write
+from tensorkiln.formats.atomic import StrPath
+from tensorkiln.formats.locations import reading, writing
 from tensorkiln.formats.mxnet.arrays import Record, SparseArray, read_arrays, write_arrays
 from tensorkiln.prims.broadcast import full
 
-from ..base import MXNetError
 from ..context import usable
 from ..util import is_np_shape
 from .ndarray import NDArray
@@ -34,11 +34,8 @@ def _read(file: IO[bytes], source: str, cls: type[NDArray]) -> Any:
 
 def load_as(fname: StrPath, cls: type[NDArray]) -> Any:
     path = os.fspath(fname)
-    try:
-        with open(path, "rb") as file:
-            return _read(file, path, cls)
-    except OSError as error:
-        raise MXNetError(f"cannot read {path}: {error.strerror or error}") from error
+    with reading(path) as file:
+        return _read(file, path, cls)
 
 
 def load(fname: StrPath) -> Any:
@@ -61,8 +58,5 @@ def save(fname: StrPath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArra
     if not all(isinstance(x, NDArray) for x in arrays) or not all(isinstance(name, str) for name in names):
         raise TypeError("save takes only NDArrays, with strings for their names")
     records, path = [x._record() for x in arrays], os.fspath(fname)
-    try:
-        with atomic_write(path) as file:
-            write_arrays(file, dict(zip(names, records, strict=True)) if names else records, is_np_shape())
-    except OSError as error:
-        raise MXNetError(f"cannot write {path}: {error.strerror or error}") from error
+    with writing(path) as file:
+        write_arrays(file, dict(zip(names, records, strict=True)) if names else records, is_np_shape())

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorkiln.formats.locations import reading
 from tensorkiln.formats.mxnet.arrays import DTYPES
 from tensorkiln.formats.mxnet.symbols import VARIABLE
 from tensorkiln.mxnet_graph.nodes import Node, from_json
@@ -16,7 +17,6 @@ from tensorkiln.mxnet_ops import as_text
 from tensorkiln.mxnet_ops.attributes import as_dtype
 
 from .. import attribute
-from ..base import MXNetError
 from . import _internal
 from .core import stored_key
 from .symbol import Symbol
@@ -68,11 +68,8 @@ def Group(symbols: Iterable[Symbol], create_fn: Callable[..., Any] = Symbol) -> 
 
 def load(fname: Any) -> Symbol:
     """The symbol in a file."""
-    try:
-        with open(os.fspath(fname), "rb") as file:
-            return Symbol(from_json(file.read(), os.fspath(fname)).heads)
-    except OSError as error:
-        raise MXNetError(f"cannot read {fname}: {error.strerror or error}") from error
+    with reading(fname) as file:
+        return Symbol(from_json(file.read(), os.fspath(fname)).heads)
 
 
 def load_json(json_str: str) -> Symbol:

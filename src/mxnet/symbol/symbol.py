@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorkiln.core import dtypes as engine_dtypes
 from tensorkiln.core.errors import ArgumentError
-from tensorkiln.formats.atomic import atomic_write
+from tensorkiln.formats.locations import writing
 from tensorkiln.mxnet_graph.inference import Inference, is_whole
 from tensorkiln.mxnet_graph.nodes import Entry, Graph, Node, from_json
 from tensorkiln.mxnet_ops import Operator, lookup
@@ -328,11 +328,8 @@ class Symbol(SymbolBase, OperatorMethods):
 
     def save(self, fname: Any, remove_amp_cast: bool = True) -> None:
         text = self.tojson(remove_amp_cast)
-        try:
-            with atomic_write(fname) as file:
-                file.write(text.encode())
-        except OSError as error:
-            raise MXNetError(f"cannot write {fname}: {error.strerror or error}") from error
+        with writing(fname) as file:
+            file.write(text.encode())
 
     def bind(
         self, ctx: Context, args: Any, args_grad: Any = None, grad_req: Any = "write", aux_states: Any = None,

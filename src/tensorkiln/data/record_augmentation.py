@@ -21,7 +21,10 @@ _LINEAR, _CUBIC, _AREA, _BY_SIZE, _RANDOM = 1, 2, 3, 9, 10
 def interpolation(method: int, sizes: tuple[int, ...], draw: int) -> int:
     """OpenCV's method for `sizes`: the old height and width, then the new. 9 chooses, and 10 takes `draw`."""
     if method == _BY_SIZE and sizes:
-        grows, shrinks = sizes[2] > sizes[0] and sizes[3] > sizes[1], sizes[2] < sizes[0] and sizes[3] < sizes[1]
+        grows, shrinks = (
+            sizes[2] > sizes[0] and sizes[3] > sizes[1],
+            sizes[2] < sizes[0] and sizes[3] < sizes[1],
+        )
         return _CUBIC if grows else _AREA if shrinks else _LINEAR
     if method not in (*range(5), _BY_SIZE, _RANDOM):
         raise ArgumentError(f"Unknown interp method {method}: use 0 to 4, 9 or 10")
@@ -95,7 +98,9 @@ class ImageAugmentation(_Resizing):
     def augment(self, pixels: Array, random: Generator) -> Array:
         pixels = self._warped(self._scaled(pixels, random), random)
         if self.pad > 0:
-            pixels = np.pad(pixels, [(self.pad,) * 2, (self.pad,) * 2, (0, 0)], constant_values=self.fill_value)
+            pixels = np.pad(
+                pixels, [(self.pad,) * 2, (self.pad,) * 2, (0, 0)], constant_values=self.fill_value
+            )
         pixels = self._recoloured(self._cropped(pixels, random), random)
         return pixels[:, ::-1] if self.mirror or (self.rand_mirror and random.random() < 0.5) else pixels
 
@@ -110,7 +115,11 @@ class ImageAugmentation(_Resizing):
         turns = self.max_rotate_angle > 0 or self.rotate > 0 or self.rotate_list or self.max_shear_ratio > 0
         if not turns and (*scales, *ratios, self.min_img_size, self.max_img_size) == (1, 1, 1, 1, 0, 1e10):
             return pixels
-        degrees = self.rotate if self.rotate > 0 else random.integers(-self.max_rotate_angle, self.max_rotate_angle + 1)
+        degrees = (
+            self.rotate
+            if self.rotate > 0
+            else random.integers(-self.max_rotate_angle, self.max_rotate_angle + 1)
+        )
         angle = math.radians(random.choice(self.rotate_list) if self.rotate_list else degrees)
         scale, ratio = random.uniform(*scales), random.uniform(*ratios)
         stretch = np.array([ratio, 1]) * 2 * scale / (1 + ratio)
@@ -121,7 +130,9 @@ class ImageAugmentation(_Resizing):
         size = int(new[0]), int(new[1])
         method = interpolation(self.inter_method, (*pixels.shape[:2], *size[::-1]), int(random.integers(5)))
         matrix = np.column_stack([linear, (new - linear @ old) / 2]).astype(np.float32)
-        return np.atleast_3d(opencv().warpAffine(pixels, matrix, size, flags=method, borderValue=(self.fill_value,) * 4))
+        return np.atleast_3d(
+            opencv().warpAffine(pixels, matrix, size, flags=method, borderValue=(self.fill_value,) * 4)
+        )
 
     def _window(self, pixels: Array, width: int, height: int, random: Generator, anywhere: bool) -> Array:
         room = np.subtract(pixels.shape[:2], (height, width))
@@ -139,9 +150,13 @@ class ImageAugmentation(_Resizing):
                     return self._resized(self._window(pixels, w, h, random, True), width, height, random)
         elif (self.min_crop_size, self.max_crop_size) != (-1, -1):
             if not 0 < self.min_crop_size <= self.max_crop_size <= min(rows, columns):
-                raise ShapeError(f"crops of {self.min_crop_size} to {self.max_crop_size} pixels do not fit an image of {rows} by {columns}")
+                raise ShapeError(
+                    f"crops of {self.min_crop_size} to {self.max_crop_size} pixels do not fit an image of {rows} by {columns}"
+                )
             side = int(random.integers(self.min_crop_size, self.max_crop_size + 1))
-            return self._resized(self._window(pixels, side, side, random, self.rand_crop), width, height, random)
+            return self._resized(
+                self._window(pixels, side, side, random, self.rand_crop), width, height, random
+            )
         if rows < height:
             pixels = self._resized(pixels, int(height / rows * columns), height, random)
         if pixels.shape[1] < width:
@@ -156,7 +171,11 @@ class ImageAugmentation(_Resizing):
             pixels = _bytes(pixels * factor + (1 - factor) * (0, grey.mean(), grey)[kind])
         if coloured and (self.random_h or self.random_l or self.random_s):
             # A weighted sum of two draws, which favours small shifts.
-            shifts = (random.uniform(-1, 1, (3, 2)) @ [0.2, 0.8]) * (self.random_h, self.random_l, self.random_s)
+            shifts = (random.uniform(-1, 1, (3, 2)) @ [0.2, 0.8]) * (
+                self.random_h,
+                self.random_l,
+                self.random_s,
+            )
             pixels = _shifted_hls(pixels, *shifts, wrap=False)
         if coloured and self.pca_noise > 0:
             light = LIGHT_VECTORS @ (LIGHT_VALUES * random.normal(0, self.pca_noise, 3))
@@ -187,7 +206,9 @@ def shared_areas(boxes: Array, window: Array) -> Array:
 def seen_through(objects: Array, window: Array) -> Array:
     """The objects with their boxes as fractions of `window`, and cut to it."""
     moved = objects.copy()
-    moved[:, 1:5] = np.clip((objects[:, 1:5] - np.tile(window[:2], 2)) / np.tile(window[2:] - window[:2], 2), 0, 1)
+    moved[:, 1:5] = np.clip(
+        (objects[:, 1:5] - np.tile(window[:2], 2)) / np.tile(window[2:] - window[:2], 2), 0, 1
+    )
     return moved
 
 
@@ -231,10 +252,20 @@ class BoxAugmentation(_Resizing):
     resize_mode: str = "force"
 
     def __post_init__(self) -> None:
-        if self.crop_emit_mode not in ("center", "overlap") or self.resize_mode not in ("force", "shrink", "fit"):
-            raise ArgumentError("crop_emit_mode is 'center' or 'overlap', and resize_mode 'force', 'shrink' or 'fit'")
+        if self.crop_emit_mode not in ("center", "overlap") or self.resize_mode not in (
+            "force",
+            "shrink",
+            "fit",
+        ):
+            raise ArgumentError(
+                "crop_emit_mode is 'center' or 'overlap', and resize_mode 'force', 'shrink' or 'fit'"
+            )
         for name, values in vars(self).items():
-            if "_crop_" in name and isinstance(values, tuple) and len(values) not in (1, self.num_crop_sampler):
+            if (
+                "_crop_" in name
+                and isinstance(values, tuple)
+                and len(values) not in (1, self.num_crop_sampler)
+            ):
                 raise ArgumentError(f"{name} has {len(values)} values for {self.num_crop_sampler} samplers")
 
     def augment(self, pixels: Array, label: Array, random: Generator) -> tuple[Array, Array]:
@@ -258,8 +289,18 @@ class BoxAugmentation(_Resizing):
         return self._resized(pixels, width, height, random), np.concatenate([header, objects.ravel()])
 
     def _recoloured(self, pixels: Array, random: Generator) -> Array:
-        chances = self.random_hue_prob, self.random_illumination_prob, self.random_saturation_prob, self.random_contrast_prob
-        reaches = self.max_random_hue, self.max_random_illumination, self.max_random_saturation, self.max_random_contrast
+        chances = (
+            self.random_hue_prob,
+            self.random_illumination_prob,
+            self.random_saturation_prob,
+            self.random_contrast_prob,
+        )
+        reaches = (
+            self.max_random_hue,
+            self.max_random_illumination,
+            self.max_random_saturation,
+            self.max_random_contrast,
+        )
         *shifts, contrast = random.uniform(-1, 1, 4) * reaches * (random.random(4) < chances)
         if any(shifts) and pixels.shape[2] >= 3:
             pixels = _shifted_hls(pixels, *shifts, wrap=True)
@@ -268,23 +309,49 @@ class BoxAugmentation(_Resizing):
     def _cropped(self, pixels: Array, objects: Array, random: Generator) -> tuple[Array, Array]:
         size = np.array(pixels.shape[1::-1])
         for sampler in random.permutation(self.num_crop_sampler):
-            own = {k: x[sampler % len(x)] for k, x in vars(self).items() if "_crop_" in k and isinstance(x, tuple)}
+            own = {
+                k: x[sampler % len(x)]
+                for k, x in vars(self).items()
+                if "_crop_" in k and isinstance(x, tuple)
+            }
             for _ in range(own["max_crop_trials"]):
                 scale = random.uniform(own["min_crop_scales"], own["max_crop_scales"])
-                ratio = random.uniform(own["min_crop_aspect_ratios"], own["max_crop_aspect_ratios"]) * size[1] / size[0]
+                ratio = (
+                    random.uniform(own["min_crop_aspect_ratios"], own["max_crop_aspect_ratios"])
+                    * size[1]
+                    / size[0]
+                )
                 extent = np.clip(size * scale * np.array([ratio**0.5, ratio**-0.5]), 1, size).astype(int)
                 left, top = corner = random.integers(size - extent + 1)
                 window = np.hstack([corner / size, (corner + extent) / size])
                 if (kept := self._kept(objects[:, 1:5], window, own)).any():
-                    return pixels[top : top + extent[1], left : left + extent[0]], seen_through(objects[kept], window)
+                    return pixels[top : top + extent[1], left : left + extent[0]], seen_through(
+                        objects[kept], window
+                    )
         return pixels, objects
 
     def _kept(self, boxes: Array, window: Array, limits: dict[str, float]) -> Array:
         """Which objects stay in a crop: none, unless one of them meets all the sampler's limits."""
-        shared, areas, area = shared_areas(boxes, window), np.maximum(box_areas(boxes), 1e-12), box_areas(window)
-        measures = {"overlaps": shared / (areas + area - shared), "sample_coverages": shared / area, "object_coverages": shared / areas}
-        fits = np.all([(limits[f"min_crop_{k}"] <= x) & (x <= limits[f"max_crop_{k}"] + 1e-6) for k, x in measures.items()], 0)
+        shared, areas, area = (
+            shared_areas(boxes, window),
+            np.maximum(box_areas(boxes), 1e-12),
+            box_areas(window),
+        )
+        measures = {
+            "overlaps": shared / (areas + area - shared),
+            "sample_coverages": shared / area,
+            "object_coverages": shared / areas,
+        }
+        fits = np.all(
+            [
+                (limits[f"min_crop_{k}"] <= x) & (x <= limits[f"max_crop_{k}"] + 1e-6)
+                for k, x in measures.items()
+            ],
+            0,
+        )
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         inside = ((window[:2] <= centres) & (centres < window[2:])).all(1)
-        kept: Array = (inside if self.crop_emit_mode == "center" else shared / areas > self.emit_overlap_thresh) & fits.any()
+        kept: Array = (
+            inside if self.crop_emit_mode == "center" else shared / areas > self.emit_overlap_thresh
+        ) & fits.any()
         return kept

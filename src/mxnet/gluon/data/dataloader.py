@@ -46,7 +46,9 @@ default_mp_batchify_fn = default_batchify_fn
 
 
 def _mapped(function: Callable[[Any], Any], batch: Any) -> Any:
-    return type(batch)(_mapped(function, x) for x in batch) if type(batch) in (list, tuple) else function(batch)
+    return (
+        type(batch)(_mapped(function, x) for x in batch) if type(batch) in (list, tuple) else function(batch)
+    )
 
 
 def _as_in_context(data: Any, ctx: Context) -> Any:
@@ -68,7 +70,11 @@ class _Failure:
 
 
 def _packed(x: Any) -> Any:
-    return _Parcel(type(x), np.asarray(x._record(), order="C")) if isinstance(x, NDArray) and x.stype == "default" else x
+    return (
+        _Parcel(type(x), np.asarray(x._record(), order="C"))
+        if isinstance(x, NDArray) and x.stype == "default"
+        else x
+    )
 
 
 def _unpacked(x: Any) -> Any:
@@ -97,14 +103,36 @@ class _Job:
 class DataLoader:
     """Iterates over batches. Workers start with each epoch, and are seeded from NumPy's generator."""
 
-    def __init__(self, dataset: Any, batch_size: int | None = None, shuffle: bool = False, sampler: Any = None, last_batch: str | None = None, batch_sampler: Any = None, batchify_fn: Batchify | None = None, num_workers: int = 0, pin_memory: bool = False, pin_device_id: int = 0, prefetch: int | None = None, thread_pool: bool = False, timeout: float = 120, auto_reload: bool = False) -> None:
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Batchify | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        prefetch: int | None = None,
+        thread_pool: bool = False,
+        timeout: float = 120,
+        auto_reload: bool = False,
+    ) -> None:
         if batch_sampler is not None:
             if shuffle or (batch_size, sampler, last_batch) != (None, None, None):
-                raise ArgumentError("batch_size, shuffle, sampler and last_batch cannot go with batch_sampler")
+                raise ArgumentError(
+                    "batch_size, shuffle, sampler and last_batch cannot go with batch_sampler"
+                )
         elif batch_size is None or (shuffle and sampler is not None):
             raise ArgumentError("give a batch_size or a batch_sampler, and not both shuffle and a sampler")
         else:
-            sampler = (RandomSampler if shuffle else SequentialSampler)(len(dataset)) if sampler is None else sampler
+            sampler = (
+                (RandomSampler if shuffle else SequentialSampler)(len(dataset))
+                if sampler is None
+                else sampler
+            )
             batch_sampler = BatchSampler(sampler, batch_size, last_batch or "keep")
         if timeout <= 0:
             raise ArgumentError(f"timeout must be positive, not {timeout}")
@@ -121,8 +149,16 @@ class DataLoader:
         return self._batchify_fn([self._dataset[index] for index in indices])
 
     def __iter__(self) -> Iterator[Any]:
-        batches: Iterator[Any] = map(self._batch, self._batch_sampler)  if not self._num_workers else self._from_threads() if self._thread_pool else self._from_processes()
-        return (_as_in_context(x, cpu_pinned(self._pin_device_id)) if self._pin_memory else x for x in batches)
+        batches: Iterator[Any] = (
+            map(self._batch, self._batch_sampler)
+            if not self._num_workers
+            else self._from_threads()
+            if self._thread_pool
+            else self._from_processes()
+        )
+        return (
+            _as_in_context(x, cpu_pinned(self._pin_device_id)) if self._pin_memory else x for x in batches
+        )
 
     def _from_threads(self) -> Iterator[Any]:
         pool = ThreadPoolExecutor(self._num_workers)
@@ -139,7 +175,13 @@ class DataLoader:
         tasks = iter(self._batch_sampler)
         # The sampler draws first, so that a seed gives the same order with and without workers.
         first = list(itertools.islice(tasks, 1))
-        pool = WorkerPool(_Job(self._batch), itertools.chain(first, tasks), self._num_workers, int(np.random.randint(2**31)), self._timeout)
+        pool = WorkerPool(
+            _Job(self._batch),
+            itertools.chain(first, tasks),
+            self._num_workers,
+            int(np.random.randint(2**31)),
+            self._timeout,
+        )
         with contextlib.closing(pool):
             for batch in pool:
                 yield _mapped(_unpacked, batch)
@@ -157,7 +199,19 @@ DataLoaderV1 = DataLoader
 class _MultiWorkerIter:
     """Batches from a `multiprocessing` pool of the caller's. GluonCV's and GluonNLP's loaders build on it."""
 
-    def __init__(self, worker_pool: Any, batchify_fn: Batchify, batch_sampler: Any, pin_memory: bool = False, pin_device_id: int = 0, worker_fn: Any = None, prefetch: int = 0, dataset: Any = None, data_loader: Any = None, timeout: float = 120) -> None:
+    def __init__(
+        self,
+        worker_pool: Any,
+        batchify_fn: Batchify,
+        batch_sampler: Any,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        worker_fn: Any = None,
+        prefetch: int = 0,
+        dataset: Any = None,
+        data_loader: Any = None,
+        timeout: float = 120,
+    ) -> None:
         self._worker_pool, self._batchify_fn, self._batch_sampler = worker_pool, batchify_fn, batch_sampler
         self._worker_fn, self._dataset, self._data_loader = worker_fn, dataset, data_loader
         self._pin_memory, self._pin_device_id, self._timeout = pin_memory, pin_device_id, timeout
@@ -208,7 +262,12 @@ class ConnectionWrapper:
 
 def reduce_ndarray(data: Any) -> tuple[Any, ...]:
     """A function and arguments that make `data` again in another process."""
-    return rebuild_ndarray if type(data) is NDArray else rebuild_np_ndarray, (0, data.asnumpy().tobytes(), data.shape, data.dtype)
+    return rebuild_ndarray if type(data) is NDArray else rebuild_np_ndarray, (
+        0,
+        data.asnumpy().tobytes(),
+        data.shape,
+        data.dtype,
+    )
 
 
 reduce_np_ndarray = reduce_ndarray
@@ -228,8 +287,16 @@ def worker_loop_v1(dataset: Any, key_queue: Any, data_queue: Any, batchify_fn: B
         data_queue.put((task[0], batchify_fn([dataset[index] for index in task[1]])))
 
 
-def fetcher_loop_v1(data_queue: Any, data_buffer: Any, pin_memory: bool = False, pin_device_id: int = 0, data_buffer_lock: Any = None) -> None:
+def fetcher_loop_v1(
+    data_queue: Any,
+    data_buffer: Any,
+    pin_memory: bool = False,
+    pin_device_id: int = 0,
+    data_buffer_lock: Any = None,
+) -> None:
     """File each (number, batch) in `data_buffer`, until the number is None."""
     while (result := data_queue.get())[0] is not None:
         with data_buffer_lock or contextlib.nullcontext():
-            data_buffer[result[0]] = _as_in_context(result[1], cpu_pinned(pin_device_id)) if pin_memory else result[1]
+            data_buffer[result[0]] = (
+                _as_in_context(result[1], cpu_pinned(pin_device_id)) if pin_memory else result[1]
+            )

@@ -30,7 +30,9 @@ class Dataset:
         if not 0 <= index < num_shards:
             raise ArgumentError(f"there is no shard {index} among {num_shards}")
         length, extra = divmod(len(self), num_shards)
-        return _SampledDataset(self, SequentialSampler(length + (index < extra), length * index + min(index, extra)))
+        return _SampledDataset(
+            self, SequentialSampler(length + (index < extra), length * index + min(index, extra))
+        )
 
     def take(self, count: int | None) -> "Dataset":
         return _SampledDataset(self, SequentialSampler(len(self) if count is None else min(count, len(self))))

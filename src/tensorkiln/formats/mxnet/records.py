@@ -148,7 +148,9 @@ def unpack(record: bytes) -> tuple[int, float | Array, int, int, bytes]:
         raise FileFormatError(f"a labelled record has at least 24 bytes, but this one has {len(record)}")
     count, label, first_id, second_id = _HEADER.unpack_from(record)
     if _HEADER.size + 4 * count > len(record):
-        raise FileFormatError(f"a record of {len(record)} bytes cannot hold the {count} labels that it claims")
+        raise FileFormatError(
+            f"a record of {len(record)} bytes cannot hold the {count} labels that it claims"
+        )
     if count:
         label = np.frombuffer(record, "<f4", count, _HEADER.size).copy()
     return count, label, first_id, second_id, record[_HEADER.size + 4 * count :]

@@ -1,11 +1,6 @@
 """The MNIST handwritten digits."""
 
-import gzip
-import math
 import os
-import struct
-import zlib
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +9,6 @@ from megengine.data.dataset.vision.meta_vision import _InMemory
 from megengine.data.dataset.vision.utils import load_raw_data_from_url
 from tensorkiln.data.idx import UNSIGNED_BYTES, read_idx
 from tensorkiln.formats.atomic import StrPath
-
 
 
 class MNIST(_InMemory):

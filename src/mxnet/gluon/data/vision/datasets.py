@@ -43,7 +43,9 @@ class _DownloadedDataset(Dataset):
         raise NotImplementedError
 
     def _fetched(self, name: str) -> str:
-        return download(_get_repo_file_url(f"gluon/dataset/{self._name}", name), os.path.join(self._root, name))
+        return download(
+            _get_repo_file_url(f"gluon/dataset/{self._name}", name), os.path.join(self._root, name)
+        )
 
     def __getitem__(self, idx: Any) -> Any:
         return _transformed(self._transform, self._data[idx], self._label[idx])
@@ -71,7 +73,9 @@ class FashionMNIST(MNIST):
 
     _name = "fashion-mnist"
 
-    def __init__(self, root: Any = default_root("fashion-mnist"), train: bool = True, transform: Any = None) -> None:
+    def __init__(
+        self, root: Any = default_root("fashion-mnist"), train: bool = True, transform: Any = None
+    ) -> None:
         super().__init__(root, train, transform)
 
 
@@ -79,9 +83,14 @@ class CIFAR10(_DownloadedDataset):
     """Photographs in ten classes (Krizhevsky), as uint8 of (32, 32, 3)."""
 
     _name, _archive, _label_bytes, _label_column = "cifar10", "cifar-10-binary.tar.gz", 1, 0
-    _files: tuple[tuple[str, ...], ...] = ("test_batch.bin",), tuple(f"data_batch_{n}.bin" for n in range(1, 6))
+    _files: tuple[tuple[str, ...], ...] = (
+        ("test_batch.bin",),
+        tuple(f"data_batch_{n}.bin" for n in range(1, 6)),
+    )
 
-    def __init__(self, root: Any = default_root("cifar10"), train: bool = True, transform: Any = None) -> None:
+    def __init__(
+        self, root: Any = default_root("cifar10"), train: bool = True, transform: Any = None
+    ) -> None:
         super().__init__(root, train, transform)
 
     def _rows(self, name: str) -> Any:
@@ -94,7 +103,9 @@ class CIFAR10(_DownloadedDataset):
 
     def _read(self) -> tuple[Any, Any]:
         rows = np.concatenate([self._rows(name) for name in self._files[bool(self._train)]])
-        return rows[:, self._label_bytes :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), rows[:, self._label_column]
+        return rows[:, self._label_bytes :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), rows[
+            :, self._label_column
+        ]
 
 
 class CIFAR100(CIFAR10):
@@ -103,7 +114,13 @@ class CIFAR100(CIFAR10):
     _name, _archive, _label_bytes = "cifar100", "cifar-100-binary.tar.gz", 2
     _files = ("test.bin",), ("train.bin",)
 
-    def __init__(self, root: Any = default_root("cifar100"), fine_label: bool = False, train: bool = True, transform: Any = None) -> None:
+    def __init__(
+        self,
+        root: Any = default_root("cifar100"),
+        fine_label: bool = False,
+        train: bool = True,
+        transform: Any = None,
+    ) -> None:
         self._label_column = int(fine_label)
         super().__init__(root, train, transform)
 

@@ -69,7 +69,9 @@ class Resize(_ImageOperator):
 
 
 class CropResize(_ImageOperator):
-    def __init__(self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None) -> None:
+    def __init__(
+        self, x: int, y: int, width: int, height: int, size: Any = None, interpolation: int | None = None
+    ) -> None:
         super().__init__("crop", x=x, y=y, width=width, height=height)
         self._size, self._interpolation = size, 1 if interpolation is None else interpolation
 
@@ -90,7 +92,9 @@ class CenterCrop(Block):
 class RandomResizedCrop(Block):
     """A part with a share of the area in `scale` and an aspect ratio in `ratio`, resized to `size`."""
 
-    def __init__(self, size: Any, scale: Any = (0.08, 1.0), ratio: Any = (3 / 4, 4 / 3), interpolation: int = 1) -> None:
+    def __init__(
+        self, size: Any, scale: Any = (0.08, 1.0), ratio: Any = (3 / 4, 4 / 3), interpolation: int = 1
+    ) -> None:
         super().__init__()
         self._args = _pair(size), scale, ratio, interpolation
 
@@ -112,10 +116,14 @@ class Rotate(Block):
 class RandomRotation(Block):
     """`Rotate`, by an angle between the limits."""
 
-    def __init__(self, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False, rotate_with_proba: float = 1.0) -> None:
+    def __init__(
+        self, angle_limits: Any, zoom_in: bool = False, zoom_out: bool = False, rotate_with_proba: float = 1.0
+    ) -> None:
         super().__init__()
         if angle_limits[0] >= angle_limits[1] or not 0 <= rotate_with_proba <= 1:
-            raise ArgumentError(f"need rising limits and a probability, not {angle_limits} and {rotate_with_proba}")
+            raise ArgumentError(
+                f"need rising limits and a probability, not {angle_limits} and {rotate_with_proba}"
+            )
         self._args, self._chance = (angle_limits, zoom_in, zoom_out), rotate_with_proba
 
     def forward(self, x: Any) -> Any:
@@ -164,8 +172,12 @@ class RandomHue(_ImageOperator):
 
 
 class RandomColorJitter(_ImageOperator):
-    def __init__(self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0) -> None:
-        super().__init__("random_color_jitter", brightness=brightness, contrast=contrast, saturation=saturation, hue=hue)
+    def __init__(
+        self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0
+    ) -> None:
+        super().__init__(
+            "random_color_jitter", brightness=brightness, contrast=contrast, saturation=saturation, hue=hue
+        )
 
 
 class RandomLighting(_ImageOperator):
