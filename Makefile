@@ -18,7 +18,8 @@ demo: $(VENV)/has-examples
 test: $(VENV)/has-dev
 	$(BIN)/python -m pytest $(ARGS)
 
-parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL) $(MXNET)) .originals/packages
+parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL) $(MXNET)) .originals/packages \
+		.originals/packages/gluon-ours .originals/packages/gluon-original
 	PARITY_ORIGINAL="$(ORIGINAL)" PARITY_MXNET="$(MXNET)" PARITY_PACKAGES="$(CURDIR)/.originals/packages" \
 		$(BIN)/python -m pytest tests/parity tests/checkpoints tests/dumped $(ARGS)
 
@@ -43,4 +44,14 @@ $(VENV)/has-examples $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | $(BIN)/pip
 .originals/packages: | $(BIN)/pip
 	$(BIN)/pip install --quiet --target $@.partial colorama easydict loguru megfile pyyaml tabulate
 	$(BIN)/pip install --quiet --target $@.partial --no-deps basecore==0.1.10 megdiffusion==0.0.2
+	mv $@.partial $@
+
+# Programs written for MXNet, once for each interpreter.
+.originals/packages/gluon-ours: PIP = $(BIN)/pip
+.originals/packages/gluon-ours: NEEDS = requests
+.originals/packages/gluon-original: PIP = $(MXNET) -m pip
+.originals/packages/gluon-original: NEEDS = numpy==1.23.5 'opencv-python-headless<4.9' tqdm
+.originals/packages/gluon-%: | .originals/packages $(filter .originals/%,$(MXNET))
+	$(PIP) install --quiet --target $@.partial $(NEEDS) matplotlib pandas pillow portalocker scipy yacs autocfg
+	$(PIP) install --quiet --target $@.partial --no-deps gluoncv==0.10.5.post0 gluonnlp==0.10.0
 	mv $@.partial $@

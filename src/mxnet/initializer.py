@@ -365,7 +365,7 @@ class FusedRNN(Initializer):
         return weights + [(f"{stem}_bias", (hidden,)) for stem, _ in blocks]
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
-        fallback = getattr(name, "global_init", None)
+        fallback: Any = getattr(name, "global_init", None)
         start = 0
         for piece_name, shape in self._pieces(arr.size):
             piece = nd.zeros(shape, dtype=arr.dtype)

@@ -60,7 +60,7 @@ class Parameter:
                 f"Parameter '{name}': storage must be in {_STORAGES}, not {stype!r}, {grad_stype!r}"
             )
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
-        self._shape = (shape,) if isinstance(shape, int | np.integer) else shape
+        self._shape: Any = (shape,) if isinstance(shape, int | np.integer) else shape
         self._dtype, self._stype, self._grad_stype = dtype, stype, grad_stype
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._var: Any = None

@@ -47,7 +47,7 @@ class Trainer:
         elif optimizer_params:
             raise ArgumentError("optimizer_params must be None when the optimizer is already made")
         self._adopt(optimizer)
-        self._updaters = [Updater(optimizer) for _ in self._contexts or [None]]
+        self._updaters = [Updater(optimizer) for _ in range(len(self._contexts) or 1)]
         self._scale = optimizer.rescale_grad
         self._kvstore: KVStoreBase | None = (
             create(kvstore) if kvstore and isinstance(kvstore, str) else kvstore or None

@@ -87,7 +87,7 @@ class Optimizer:
         master = weight.astype(np.float32)
         return master, self.create_state(index, master)
 
-    def update_multi_precision(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
+    def update_multi_precision(self, index: Index, weight: Any, grad: Any, state: State) -> None:
         """As `update`, for a state from `create_state_multi_precision`."""
         if not self._keeps_master(weight):
             self.update(index, weight, grad, state)

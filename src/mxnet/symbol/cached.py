@@ -123,7 +123,7 @@ class CachedOp:
         found = None
         # A function transform must see each operator.
         plain = self._hook is None and not top_level()
-        if self._compilable and plain and args and not any(x._special for x in args):
+        if self._compilable and plain and args and not any(type(x)._special for x in args):
             found = self._run_compiled(args)
         if found is None:
             with default_ctx or (args[0].context if args else current_context()):

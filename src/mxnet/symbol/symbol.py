@@ -75,7 +75,7 @@ class Symbol(SymbolBase, OperatorMethods):
     __div__, __rdiv__ = __truediv__, __rtruediv__
     __mod__, __rmod__ = _binary("_Mod", "_ModScalar"), _binary(None, "_RModScalar")
     __pow__, __rpow__ = _binary("_Power", "_PowerScalar"), _binary(None, "_rpower_scalar")
-    __eq__, __ne__ = _binary("_equal", "_equal_scalar"), _binary("_not_equal", "_not_equal_scalar")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("_equal", "_equal_scalar"), _binary("_not_equal", "_not_equal_scalar")
     __gt__, __ge__ = (
         _binary("_greater", "_greater_scalar"),
         _binary("_greater_equal", "_greater_equal_scalar"),

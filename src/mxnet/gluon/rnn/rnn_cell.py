@@ -61,7 +61,7 @@ class SequentialRNNCell(_Combination):
     def __len__(self) -> int:
         return len(self._children)
 
-    def __call__(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, states: Any) -> Any:
         self._counter += 1
         after = []
         for cell, own in self._shares(states):
@@ -238,7 +238,7 @@ class BidirectionalCell(_Combination, HybridRecurrentCell):
         self.register_child(r_cell, "r_cell")
         self._output_prefix = output_prefix
 
-    def __call__(self, inputs: Any, states: Any) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Any, states: Any) -> Any:
         raise NotImplementedError("a BidirectionalCell cannot be stepped; use unroll")
 
     def __repr__(self) -> str:

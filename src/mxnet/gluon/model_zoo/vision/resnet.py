@@ -179,7 +179,7 @@ resnet_spec = {
     152: ("bottle_neck", [3, 8, 36, 3], _WIDE),
 }
 resnet_net_versions: list[Any] = [ResNetV1, ResNetV2]
-resnet_block_versions = [
+resnet_block_versions: list[dict[str, Any]] = [
     {"basic_block": BasicBlockV1, "bottle_neck": BottleneckV1},
     {"basic_block": BasicBlockV2, "bottle_neck": BottleneckV2},
 ]

@@ -1,43 +1,28 @@
-"""Declaring cases, which run under both Tensorkiln and MXNet. Run this file to record the original's answers:
+"""The helpers of the families about Gluon and symbols."""
 
-ORIGINAL_PYTHON tests/parity/gluon/declare.py [family ...]
-"""
-
-import importlib
-import sys
 import warnings
 import zlib
-from pathlib import Path
 
 import numpy as np
 
 import mxnet as mx
-
-HERE = Path(__file__).parent
-FAMILIES = sorted(path.stem.removeprefix("cases_") for path in HERE.glob("cases_*.py"))
+from parity.registry import add_case
 
 
-class Cases(dict):
-    """Functions without arguments by name, each with its tolerance."""
+def add(name, function, *args, tol=None, **kwargs):
+    """Declare a call as a case, in which automatic names count from zero."""
 
-    def add(self, name, function, *args, tol=None, **kwargs):
-        assert name not in self, name
-        self[name] = lambda: function(*args, **kwargs), tol
+    def run(seed, scope):
+        with mx.name.NameManager(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _plain(function(*args, **kwargs))
 
-    def __call__(self, function):
-        self.add(function.__name__, function)
-        return function
-
-
-def cases_of(family):
-    return importlib.import_module(f"parity.gluon.cases_{family}").case
+    add_case(name, run, tol, False, False)
 
 
-def run(function):
-    """The case's result as plain data, with names counted from zero."""
-    with mx.name.NameManager(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return _plain(function())
+def case(function):
+    add(function.__name__, function)
+    return function
 
 
 def _plain(value):
@@ -80,7 +65,7 @@ def fill(block):
 
 
 def layout(block):
-    """Each parameter's path, name, shape and request, and a block's graph needs nothing else to load."""
+    """Each parameter's path, name, shape and request."""
     params = block._collect_params_with_prefix()
     return sorted(f"{path} {p.name} {tuple(p.shape)} {p.grad_req}" for path, p in params.items())
 
@@ -106,22 +91,3 @@ def exercise(block, *inputs, call=None, hybridize=True):
         after = {path: sample(p.data() if p.grad_req == "null" else p.grad()) for path, p in params}
         found[mode] = _plain([predicted, outputs, flat(inputs)[0].grad, after])
     return found
-
-
-def record(families):
-    from parity import outcomes
-
-    assert "tensorkiln" not in sys.modules, "this interpreter has Tensorkiln, not the original"
-    for family in families:
-        found = {}
-        for name, (function, _) in cases_of(family).items():
-            try:
-                found[name] = {"values": outcomes.leaves(run(function))}
-            except Exception as error:
-                print(f"{family}: {name}: the original raises {error!r:.300}")
-        outcomes.write(HERE / f"{family}.npz", found)
-
-
-if __name__ == "__main__":
-    sys.path[0] = str(HERE.parents[1])
-    record(sys.argv[1:] or FAMILIES)

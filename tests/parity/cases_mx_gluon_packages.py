@@ -1,4 +1,4 @@
-"""Models of the packages gluoncv and gluonnlp, with small inputs: predictions, and three steps of training."""
+"""Models of GluonCV and GluonNLP, with small inputs: predictions, and three steps of training."""
 
 import importlib
 import os
@@ -9,18 +9,19 @@ import unittest
 import numpy as np
 
 from mxnet import autograd, gluon, nd
-from parity.gluon.declare import Cases, fill, flat, indices, numbers, sample
+from parity.declare_gluon import add, fill, flat, indices, numbers, sample
 
-case = Cases()
-# Float32 rounding through tens of layers, with batch statistics of few values.
-TOLERANCE = 5e-4
+TOLERANCE = 5e-4, "rounding passes through tens of layers and three updates"
 
 
 def load(name):
-    folder = os.environ.get("PARITY_PACKAGES")
-    if not folder:
-        raise unittest.SkipTest("PARITY_PACKAGES does not name a folder with gluoncv and gluonnlp")
-    sys.path.extend(part for part in folder.split(os.pathsep) if part not in sys.path)
+    # GluonNLP has a compiled part, so each interpreter has its own copy.
+    side = "gluon-ours" if "tensorkiln" in sys.modules else "gluon-original"
+    folder = os.path.join(os.environ.get("PARITY_PACKAGES", ""), side)
+    if not os.path.isdir(folder):
+        raise unittest.SkipTest(f"PARITY_PACKAGES has no folder {side}; `make parity` prepares it")
+    if folder not in sys.path:
+        sys.path.append(folder)
     return importlib.import_module(name)
 
 
@@ -100,8 +101,8 @@ def ssd(hybridize):
     def loss(net):
         scores, boxes, anchors = net(x)
         with autograd.pause():
-            made = [targets(anchors, None, nd.array([b]), nd.array([c])) for b, c in zip(BOXES, CLASSES)]  # noqa: B905
-            classes, offsets, _ = (nd.concat(*part, dim=0) for part in zip(*made))  # noqa: B905
+            made = [targets(anchors, None, nd.array([BOXES[i]]), nd.array([CLASSES[i]])) for i in range(2)]
+            classes, offsets, _ = (nd.concat(*part, dim=0) for part in zip(*made, strict=True))
         # All negatives count, because untrained scores are so close that rounding would choose the hardest.
         return SSDMultiBoxLoss(negative_mining_ratio=1000)(scores, boxes, classes, offsets)[0][0].mean() / 100
 
@@ -176,14 +177,14 @@ def bert(hybridize):
 for hybridize in False, True:
     mode = " hybridized" * hybridize
     for name in "cifar_resnet20_v1", "resnet18_v1b", "mobilenetv3_small":
-        case.add(
+        add(
             f"gluoncv {name}{mode}", classifier, name, hybridize, 32 if "cifar" in name else 64, tol=TOLERANCE
         )
-    case.add(f"gluoncv SSD{mode}", ssd, hybridize, tol=TOLERANCE)
-    case.add(f"gluoncv YOLO{mode}", yolo, hybridize, tol=TOLERANCE)
-    case.add(f"gluoncv FCN{mode}", segmenter, "FCN", hybridize, tol=TOLERANCE)
+    add(f"gluoncv SSD{mode}", ssd, hybridize, tol=TOLERANCE)
+    add(f"gluoncv YOLO{mode}", yolo, hybridize, tol=TOLERANCE)
+    add(f"gluoncv FCN{mode}", segmenter, "FCN", hybridize, tol=TOLERANCE)
     for kind in "StandardRNN", "AWDRNN":
-        case.add(f"gluonnlp {kind}{mode}", language_model, kind, hybridize)
-    case.add(f"gluonnlp BERT{mode}", bert, hybridize, tol=1e-4)
+        add(f"gluonnlp {kind}{mode}", language_model, kind, hybridize)
+    add(f"gluonnlp BERT{mode}", bert, hybridize, tol=(1e-4, "Adam divides small gradients by their own size"))
 for kind in "PSPNet", "DeepLabV3":
-    case.add(f"gluoncv {kind}", segmenter, kind, True, tol=TOLERANCE)
+    add(f"gluoncv {kind}", segmenter, kind, True, tol=TOLERANCE)

@@ -6,9 +6,7 @@ import numpy as np
 
 import mxnet as mx
 from mxnet import sym
-from parity.gluon.declare import Cases, flat, numbers
-
-case = Cases()
+from parity.declare_gluon import add, case, flat, numbers
 
 
 def build(text):
@@ -53,10 +51,10 @@ def hybridized(text):
 
 
 for text in [
-    "[x + y, x - y, x * y, x / y, x % y, x ** y, x + 1, 1 - x, x - 1, 2 / x, x / 2, x % 2, 2 % x, x ** 2, -x]",
-    "[x == y, x != 1, x > y, x >= 1, x < y, x <= y, abs(x), maximum(x, y), maximum(1, x), hypot(x, y)]",
+    "[x + y, x - y, x * y, x / y, x % y, x ** y, x + 1, 1 - x, x - 1, 2 / x, x / 2, x % 2, 2 % x, x ** 2]",
+    "[x == y, x != 1, x > y, x >= 1, x < y, x <= y, -abs(x), maximum(x, y), maximum(1, x), hypot(x, y)]",
     "[x.reshape((3, 2)), x.flatten(), x.split(3), x.swapaxes(0, 1), x.sum(1), x.expand_dims(0), x.flip(0)]",
-    "[split_v2(x, (1,), 1), concat(x, y), add_n(x, y), stack(x, y, axis=1), linalg.gemm2(x, y, transpose_b=True)]",
+    "[split_v2(x, (1,), 1), concat(x, y), add_n(x, y), stack(x, y), linalg.gemm2(x, y, False, True)]",
     "[x + ones((2, 3)), x * full((2, 3), 2), broadcast_add(x, arange(3)), dot(eye(2), x), x + zeros((0, 3))]",
     "BatchNorm(FullyConnected(x, num_hidden=2, no_bias=True) ** 2, fix_gamma=False, name='bn')",
     "SoftmaxOutput(LeakyReLU(x - 0.5, act_type='prelu'), name='out')",
@@ -65,40 +63,40 @@ for text in [
     "FullyConnected(x, var('w') * 2, num_hidden=4) + FullyConnected(zeros((0, 5)), num_hidden=4)",
     "FullyConnected(relu(var('z')), num_hidden=2)(z=x * y, name='composed')",
 ]:
-    case.add(f"graph of {text}", described, text)
-    case.add(text, executed, text)
-case.add("RNN", executed, "RNN(x, state_size=2, num_layers=2, mode='lstm', state_outputs=True)", (3, 2, 4))
-case.add(
+    add(f"graph of {text}", described, text)
+    add(text, executed, text)
+add("RNN", executed, "RNN(x, state_size=2, num_layers=2, mode='lstm', state_outputs=True)", (3, 2, 4))
+add(
     "filters",
     executed,
     "Deconvolution(Convolution(x, kernel=(2, 2), num_filter=2), kernel=(2, 2), num_filter=1)",
     (1, 2, 3, 3),
 )
-case.add("UpSampling", described, "UpSampling(x, scale=2, sample_type='bilinear', num_filter=1)")
-case.add(
+add("UpSampling", described, "UpSampling(x, scale=2, sample_type='bilinear', num_filter=1)")
+add(
     "random",
     described,
     "[random.uniform(shape=2), random.normal(x, y), random.multinomial(x), random.normal_like(x)]",
 )
-case.add("foreach", executed, "contrib.foreach(lambda a, s: (a * s[0] * y, [s[0] + a]), x, [y * 2])", y=(3,))
-case.add(
+add("foreach", executed, "contrib.foreach(lambda a, s: (a * s[0] * y, [s[0] + a]), x, [y * 2])", y=(3,))
+add(
     "foreach with a layer",
     executed,
     "contrib.foreach(lambda a, s: (FullyConnected(a, num_hidden=2), []), x, [])",
     (2, 2, 3),
 )
-case.add(
+add(
     "while_loop",
     hybridized,
     "F.contrib.while_loop(lambda a: a.sum() < 99, lambda a: ([a * y], [a + 1]), [x], 3)",
 )
-case.add(
+add(
     "while_loop that ends",
     hybridized,
     "F.contrib.while_loop(lambda a: a.sum() < 9, lambda a: ([], [a + y]), [x], 9)",
 )
-case.add("then", hybridized, "F.contrib.cond(x.sum() > 0, lambda: x * y, lambda: x + 1)")
-case.add("else", hybridized, "F.contrib.cond(x.sum() < 0, lambda: x * y, lambda: x + y)")
+add("then", hybridized, "F.contrib.cond(x.sum() > 0, lambda: x * y, lambda: x + 1)")
+add("else", hybridized, "F.contrib.cond(x.sum() < 0, lambda: x * y, lambda: x + y)")
 
 
 @case

@@ -5,9 +5,7 @@ import json
 
 import mxnet as mx
 from mxnet.gluon.model_zoo import vision
-from parity.gluon.declare import Cases, layout
-
-case = Cases()
+from parity.declare_gluon import add, layout
 
 
 def digest(lines):
@@ -26,9 +24,9 @@ def architecture(name, **options):
     return {"parameters": digest(layout(net)), "graph": digest(graph)}
 
 
-for name in """alexnet densenet121 densenet161 inceptionv3 mobilenet0.25 mobilenet1.0 mobilenetv2_0.75 mobilenetv2_1.0
-    resnet18_v1 resnet34_v2 resnet50_v1 resnet50_v2 resnet101_v1 squeezenet1.0 squeezenet1.1 vgg11 vgg13_bn vgg16
-    vgg19""".split():  # noqa: SIM905
-    case.add(name, architecture, name)
-case.add("thumbnail", architecture, "resnet18_v2", thumbnail=True, classes=10)
-case.add("dropout", architecture, "densenet169", dropout=0.5)
+for name in """alexnet densenet121 densenet161 inceptionv3 mobilenet0.25 mobilenet1.0 mobilenetv2_0.75
+    mobilenetv2_1.0 resnet18_v1 resnet34_v2 resnet50_v1 resnet50_v2 resnet101_v1 squeezenet1.0 squeezenet1.1
+    vgg11 vgg13_bn vgg16 vgg19""".split():  # noqa: SIM905
+    add(name, architecture, name)
+add("thumbnail", architecture, "resnet18_v2", thumbnail=True, classes=10)
+add("dropout", architecture, "densenet169", dropout=0.5)

@@ -5,9 +5,7 @@ import numpy as np
 import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.gluon import nn
-from parity.gluon.declare import Cases, fill, indices, numbers
-
-case = Cases()
+from parity.declare_gluon import add, case, fill, indices, numbers
 
 
 def steps(text, dtype="float32", sparse=False, **common):
@@ -26,19 +24,20 @@ def steps(text, dtype="float32", sparse=False, **common):
     return weights
 
 
-for text in """sgd; sgd momentum=0.9; ccsgd momentum=0.5; nag; nag momentum=0.9; signum wd_lh=0.1; signum momentum=0; ftml
-    lars momentum=0.9, eta=1; lbsgd momentum=0.5, batch_scale=2, updates_per_epoch=2; lbsgd warmup_strategy='lars'
+for text in """sgd; sgd momentum=0.9; ccsgd momentum=0.5; nag; nag momentum=0.9; signum wd_lh=0.1
+    signum momentum=0; ftml; lars momentum=0.9, eta=1; lbsgd momentum=0.5, batch_scale=2, updates_per_epoch=2
+    lbsgd warmup_strategy='lars'
     lamb; lamb bias_correction=False, upper_bound=1; dcasgd; adam; adagrad; rmsprop; adadelta; ftrl
     rmsprop centered=True, clip_weights=0.8; adamax; nadam; test""".replace("\n", ";").split(";"):
     text = text.strip()
-    case.add(text, steps, text, learning_rate=0.1)
+    add(text, steps, text, learning_rate=0.1)
     # When the original's NAG clips, its momentum decays the weight after the step instead of before.
     decay = 0 if text == "nag momentum=0.9" else 0.1
-    case.add(f"{text} clipped", steps, text, learning_rate=0.1, wd=decay, rescale_grad=0.7, clip_gradient=0.4)
+    add(f"{text} clipped", steps, text, learning_rate=0.1, wd=decay, rescale_grad=0.7, clip_gradient=0.4)
 for text in "sgd momentum=0.9", "sgd momentum=0.9, lazy_update=False", "adam", "adagrad", "groupadagrad":
-    case.add(f"{text} sparse", steps, text, sparse=True, learning_rate=0.1)
+    add(f"{text} sparse", steps, text, sparse=True, learning_rate=0.1)
 for text in "sgd momentum=0.9", "nag momentum=0.9", "adam", "lamb":
-    case.add(f"{text} float16", steps, text, "float16", multi_precision=True, learning_rate=0.1)
+    add(f"{text} float16", steps, text, "float16", multi_precision=True, learning_rate=0.1)
 
 
 @case
@@ -107,7 +106,8 @@ def trained(hybridize, count=1, request="write", **options):
         batch = numbers(4, 2, 3, 3, seed=step), indices(4, high=3, seed=step)
         with mx.autograd.record():
             losses = [
-                loss(net(x), y) for x, y in zip(*[gluon.utils.split_and_load(a, contexts) for a in batch])
+                loss(net(x), y)
+                for x, y in zip(*[gluon.utils.split_and_load(a, contexts) for a in batch], strict=True)
             ]
         mx.autograd.backward(losses)
         trainer.step(4)
@@ -115,12 +115,12 @@ def trained(hybridize, count=1, request="write", **options):
     return seen, [[x.asnumpy() for x in p.list_data()] for p in net.collect_params().values()]
 
 
-case.add("eager", trained, False)
-case.add("hybridized", trained, True)
-case.add("adding gradients", trained, True, request="add")
-case.add("two contexts", trained, True, 2)
-case.add("two contexts, updated apart", trained, False, 2, update_on_kvstore=False)
-case.add("two contexts, no store", trained, False, 2, kvstore=None)
+add("eager", trained, False)
+add("hybridized", trained, True)
+add("adding gradients", trained, True, request="add")
+add("two contexts", trained, True, 2)
+add("two contexts, updated apart", trained, False, 2, update_on_kvstore=False)
+add("two contexts, no store", trained, False, 2, kvstore=None)
 
 
 def embedded(make, hybridize=False):
@@ -136,9 +136,9 @@ def embedded(make, hybridize=False):
     return net(nd.arange(6)), net.weight.grad().stype
 
 
-case.add("sparse gradient", embedded, lambda: nn.Embedding(6, 2, sparse_grad=True))
-case.add("hybridized sparse gradient", embedded, lambda: nn.Embedding(6, 2, sparse_grad=True), True)
-case.add("sparse weight", embedded, lambda: gluon.contrib.nn.SparseEmbedding(6, 2))
+add("sparse gradient", embedded, lambda: nn.Embedding(6, 2, sparse_grad=True))
+add("hybridized sparse gradient", embedded, lambda: nn.Embedding(6, 2, sparse_grad=True), True)
+add("sparse weight", embedded, lambda: gluon.contrib.nn.SparseEmbedding(6, 2))
 
 
 @case

@@ -3,9 +3,7 @@
 import mxnet as mx
 from mxnet import gluon
 from mxnet.gluon import nn, rnn
-from parity.gluon.declare import Cases, flat, indices, numbers
-
-case = Cases()
+from parity.declare_gluon import add, flat, indices, numbers
 
 
 class Gate(nn.HybridBlock):
@@ -51,5 +49,5 @@ def trained(make, shape, hybridize):
 
 
 for hybridize in False, True:
-    case.add(f"layers {hybridize}", trained, network, (4, 1, 5, 5), hybridize)
-    case.add(f"GRU {hybridize}", trained, lambda: rnn.GRU(3), (4, 2, 5), hybridize)
+    add(f"layers {hybridize}", trained, network, (4, 1, 5, 5), hybridize)
+    add(f"GRU {hybridize}", trained, lambda: rnn.GRU(3), (4, 2, 5), hybridize)

@@ -1,1 +1,0 @@
-"""Gluon, symbols and optimizers, compared with MXNet 1.9.1."""
