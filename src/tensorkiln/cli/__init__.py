@@ -13,6 +13,7 @@ from .. import __version__
 
 COMMANDS: dict[str, str] = {
     # Name of the command and its module: the line that `--help` shows.
+    "bench": "time models and kernels beside other frameworks, and compare runs",
     "convert": "write a model as a .mge, ONNX or MXNet file",
     "inspect": "list or draw a model's operations, with their work and memory",
     "run": "run a model on arrays from files",

@@ -1,0 +1,253 @@
+"""Each framework's way to run a workload. A runner takes no arguments, and returns the output as an array."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dialects import Dialect, Gluon, MegEngine, Torch, UnavailableError
+from .registry import Case, Workload
+
+Runner = Callable[[], Any]
+_RATE, _MOMENTUM = 1e-3, 0.9
+
+
+class Task(NamedTuple):
+    workload: Workload
+    job: str
+    batch: int
+    threads: int
+    device: str
+    # The ONNX file, for those who run one, and where an exporter writes it.
+    model: str
+
+    def build(self, dialect: Dialect) -> Case:
+        return self.workload.build(dialect, self.batch)
+
+    @property
+    def labels(self) -> Any:
+        return (np.arange(self.batch) % 2).astype(np.int32)
+
+
+def _megengine(task: Task, ours: bool, traced: bool, update: bool = True) -> Runner:
+    d = MegEngine(ours)
+    mge = d.package
+    if task.device != "cpu":
+        mge.set_default_device(task.device)
+    elif not ours:
+        mge.set_default_device(f"multithread{task.threads}:0" if task.threads > 1 else "cpu0")
+    case, training = task.build(d), task.job == "train"
+    for layer in d.layers:
+        layer.train(training)
+    step = case.function
+    if training and update:
+        parameters = [parameter for layer in d.layers for parameter in layer.parameters()]
+        manager = mge.autodiff.GradManager().attach(parameters)
+        optimizer, labels = mge.optimizer.SGD(parameters, _RATE, _MOMENTUM), d.tensor(task.labels)
+
+        def step(*inputs: Any) -> Any:
+            with manager:
+                out = case.function(*inputs)
+                manager.backward(d.F.loss.cross_entropy(out.reshape(task.batch, -1), labels))
+            optimizer.step().clear_grad()
+            return out
+
+    if traced:
+        jit = importlib.import_module("megengine.jit")
+        step = jit.trace(
+            step, symbolic=True, capture_as_const=not training, without_host=ours and not training
+        )
+    return lambda: step(*map(d.tensor, case.inputs)).numpy()
+
+
+def _gluon(task: Task) -> Runner:
+    d = Gluon()
+    mx, case = d.package, task.build(d)
+
+    def hybrid_forward(self: Any, F: Any, *inputs: Any) -> Any:
+        d.F = F
+        return case.function(*inputs)
+
+    block = type("Network", (mx.gluon.HybridBlock,), {"hybrid_forward": hybrid_forward})()
+    for layer in d.layers:
+        block.register_child(layer)
+    block.hybridize(static_alloc=True, static_shape=True)
+    if task.device != "cpu":
+        raise UnavailableError("it is timed on the CPU only")
+    if task.job == "eval":
+        return lambda: block(*map(d.tensor, case.inputs)).asnumpy()
+    trainer = mx.gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": _RATE, "momentum": _MOMENTUM})
+    loss, labels = mx.gluon.loss.SoftmaxCrossEntropyLoss(), d.tensor(task.labels)
+
+    def step() -> Any:
+        with mx.autograd.record():
+            out = block(*map(d.tensor, case.inputs))
+            losses = loss(out.reshape((task.batch, -1)), labels)
+        losses.backward()
+        trainer.step(task.batch)
+        mx.nd.waitall()
+        return out.asnumpy()
+
+    return step
+
+
+def _torch_module(task: Task) -> tuple[Torch, Any, Case]:
+    d = Torch(task.device.replace("gpu", "cuda:"))
+    d.package.set_num_threads(task.threads)
+    case = task.build(d)
+    module = type("Network", (d.M.Module,), {"forward": lambda self, *inputs: case.function(*inputs)})()
+    module.layers = d.M.ModuleList(d.layers)
+    return d, module.to(d.device).train(task.job == "train"), case
+
+
+def _torch(task: Task, channels_last: bool, compiled: bool = False) -> Runner:
+    d, module, case = _torch_module(task)
+    torch, training, images = d.package, task.job == "train", case.inputs[0].ndim == 4
+    if not channels_last and not images:
+        raise UnavailableError("it is the same as torch")
+    layout = torch.channels_last if channels_last and images else torch.contiguous_format
+    if images:
+        module = module.to(memory_format=layout)
+    optimizer = torch.optim.SGD(module.parameters(), _RATE, _MOMENTUM) if training else None
+    model = torch.compile(module, options={"freezing": not training}) if compiled else module
+    labels = d.tensor(task.labels).long()
+
+    def step() -> Any:
+        first, *others = map(d.tensor, case.inputs)
+        with contextlib.nullcontext() if training else torch.no_grad():
+            out = model(first.contiguous(memory_format=layout), *others)
+        if optimizer is not None:
+            d.F.cross_entropy(out.reshape(task.batch, -1), labels).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return out.detach().cpu().numpy()
+
+    return step
+
+
+def _saved_inputs(task: Task) -> dict[str, Any]:
+    if task.device != "cpu":
+        raise UnavailableError("it is timed on the CPU only")
+    return dict(np.load(f"{task.model}.npz"))
+
+
+def _model_path(task: Task) -> str:
+    return f"{task.model}.int8" if task.workload.int8 else task.model
+
+
+def _onnxruntime(task: Task) -> Runner:
+    runtime = importlib.import_module("onnxruntime")
+    options, feed = runtime.SessionOptions(), _saved_inputs(task)
+    options.intra_op_num_threads = task.threads
+    session = runtime.InferenceSession(_model_path(task), options)
+    return lambda: session.run(None, feed)[0]
+
+
+def _openvino(task: Task) -> Runner:
+    core, feed = importlib.import_module("openvino").Core(), _saved_inputs(task)
+    settings = {"INFERENCE_NUM_THREADS": task.threads, "INFERENCE_PRECISION_HINT": "f32"}
+    model = core.compile_model(_model_path(task), "CPU", {**settings, "ENABLE_HYPER_THREADING": True})
+    request = model.create_infer_request()
+    return lambda: request.infer(feed)[0]
+
+
+def _our_int8(task: Task) -> Runner:
+    from ..formats.model import load_model
+    from ..runtime.quantization import Quantizer
+    from ..runtime.session import Session
+
+    feed = _saved_inputs(task)
+    session = Session(Quantizer(load_model(task.model), [list(feed.values())]).quantized)
+    return lambda: session.run(feed)[0]
+
+
+def _our_compiled(task: Task) -> Runner:
+    return _our_int8(task) if task.workload.int8 else _megengine(task, ours=True, traced=True)
+
+
+def export(task: Task, with_torch: bool) -> None:
+    """Write the ONNX file and its inputs. The inference runtimes are at their best on PyTorch's files."""
+    d: Dialect
+    if with_torch:
+        d, module, case = _torch_module(task)
+    else:
+        case = task.build(d := MegEngine(True))
+    feed = {f"x{position}": array for position, array in enumerate(case.inputs)}
+    examples = tuple(map(d.tensor, case.inputs))
+    if isinstance(d, Torch):
+        d.package.onnx.export(module, examples, task.model, input_names=list(feed), dynamo=False)
+    else:
+        for layer in d.layers:
+            layer.eval()
+        importlib.import_module("tensorkiln.onnx").export(
+            case.function, examples, task.model, input_names=list(feed)
+        )
+    np.savez(f"{task.model}.npz", **feed)
+    if task.workload.int8:
+        with contextlib.suppress(ImportError):
+            _quantize_for_peers(task, feed)
+
+
+def _quantize_for_peers(task: Task, feed: dict[str, Any]) -> None:
+    tools, samples = importlib.import_module("onnxruntime.quantization"), [feed]
+    reader = type("Samples", (), {"get_next": lambda self: samples.pop() if samples else None})()
+    kinds = {"activation_type": tools.QuantType.QUInt8, "weight_type": tools.QuantType.QInt8}
+    # With eight-bit weights, sums saturate on processors without VNNI.
+    tools.quantize_static(task.model, _model_path(task), reader, per_channel=True, reduce_range=True, **kinds)
+
+
+class Contestant(NamedTuple):
+    prepare: Callable[[Task], Runner]
+    # The package that its interpreter must have, and the option that names that interpreter.
+    package: str
+    interpreter: str
+    reads_onnx: bool = False
+
+    @property
+    def is_ours(self) -> bool:
+        return self.package == "tensorkiln"
+
+
+CONTESTANTS = {
+    "compiled": Contestant(_our_compiled, "tensorkiln", "ours"),
+    "eager": Contestant(functools.partial(_megengine, ours=True, traced=False), "tensorkiln", "ours"),
+    "gluon": Contestant(_gluon, "tensorkiln", "ours"),
+    "torch": Contestant(functools.partial(_torch, channels_last=True), "torch", "peers"),
+    "torch-nchw": Contestant(functools.partial(_torch, channels_last=False), "torch", "peers"),
+    "torch-compile": Contestant(
+        functools.partial(_torch, channels_last=True, compiled=True), "torch", "peers"
+    ),
+    "onnxruntime": Contestant(_onnxruntime, "onnxruntime", "peers", reads_onnx=True),
+    "openvino": Contestant(_openvino, "openvino", "peers", reads_onnx=True),
+    "megengine": Contestant(
+        functools.partial(_megengine, ours=False, traced=False), "megengine", "megengine"
+    ),
+    "mxnet": Contestant(_gluon, "mxnet", "mxnet"),
+}
+
+
+def reference(task: Task) -> Runner:
+    """The forward pass alone. Its worker runs on the NumPy back end."""
+    return _megengine(task._replace(device="cpu"), ours=True, traced=False, update=False)
+
+
+def work(task: Task) -> dict[str, int]:
+    """The operations of one forward pass, and the bytes of its inputs, weights and output."""
+    from ..core.values import spec_of
+    from ..graph import cost
+    from ..transforms.tracing import trace
+
+    case = task.build(d := MegEngine(True))
+    for layer in d.layers:
+        layer.eval()
+    graph = trace(
+        lambda *values: [case.function(*map(d.package.Tensor.wrap, values)).value],
+        [spec_of(d.tensor(array).value) for array in case.inputs],
+    )
+    ends = sum(cost.size_in_bytes(node.spec) for node in (*graph.inputs, *graph.outputs))
+    return {"flops": cost.graph_cost(graph).flops, "bytes": ends + cost.constant_bytes(graph)}
