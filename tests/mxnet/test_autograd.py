@@ -98,3 +98,12 @@ def test_a_custom_operator_keeps_its_state_until_the_backward_pass(hybrid):
         loss.backward()
         assert_array_equal(x.grad.asnumpy(), 4 * (np.array(values) + 1))
         assert_array_equal(y.grad.asnumpy(), [4, 4])
+
+
+def test_numpy_draws_pass_gradients_to_their_parameters():
+    scale = mx.np.array([1.0, 2.0])
+    scale.attach_grad()
+    with autograd.record():
+        draws = mx.np.random.normal(0, scale, (5, 2))
+    draws.backward()
+    assert_allclose(scale.grad.asnumpy(), (draws / scale).sum(0).asnumpy(), rtol=1e-5)

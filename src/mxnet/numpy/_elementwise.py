@@ -122,9 +122,9 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if isinstance(x, NUMBERS) and isinstance(y, NUMBERS):
         return apply("_npi_where_scalar2", condition, x=x, y=y)
     if isinstance(y, NUMBERS):
-        return apply("_npi_where_lscalar", condition, x, scalar=y)
+        return apply("_npi_where_rscalar", condition, x, scalar=y)
     if isinstance(x, NUMBERS):
-        return apply("_npi_where_rscalar", condition, y, scalar=x)
+        return apply("_npi_where_lscalar", condition, y, scalar=x)
     return apply("_npi_where", condition, x, y)
 
 

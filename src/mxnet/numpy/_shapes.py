@@ -70,7 +70,7 @@ def atleast_3d(*arys: Any) -> Any:
 
 
 def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
-    return apply("_npi_concatenate", *seq, dim=axis, out=out)
+    return apply("_npi_concatenate", *seq, axis=axis, out=out)
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Any:
@@ -134,7 +134,7 @@ def tile(A: Any, reps: Any) -> Any:
 
 
 def flip(m: Any, axis: Any = None, out: Any = None) -> Any:
-    return apply("_npi_flip", m, axis=_axes(axis) or (), out=out)
+    return apply("_npi_flip", m, axis=_axes(axis), out=out)
 
 
 def fliplr(m: Any) -> Any:
@@ -146,9 +146,7 @@ def flipud(m: Any) -> Any:
 
 
 def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Any:
-    for _ in range(k % 4):
-        m = swapaxes(flip(m, axes[1]), *axes)
-    return copy(m)
+    return apply("_npi_rot90", m, k=k, axes=tuple(axes))
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:

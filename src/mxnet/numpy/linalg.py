@@ -26,7 +26,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     """Vector norms and the Frobenius norm have gradients. NumPy computes the other matrix norms."""
     of_matrices = getattr(x, "ndim", 1) == 2 if axis is None else np.size(axis) == 2
     if ord in (None, "fro") or not of_matrices:
-        return apply("_npi_norm", x, ord=2 if ord in (None, "fro") else ord, axis=axis, keepdims=keepdims)
+        ord, flag = (2, -2 if axis is None else 1) if ord in (None, "fro") else (ord, -1)
+        axes = None if axis is None else tuple(np.atleast_1d(axis).tolist())
+        return apply("_npi_norm", x, ord=ord, axis=axes, keepdims=keepdims, flag=flag)
     return borrowed(np.linalg.norm)(x, ord, axis, keepdims)
 
 

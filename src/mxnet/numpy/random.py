@@ -30,6 +30,21 @@ def _deliver(found: Any, dtype: Any, out: Any) -> Any:
     return apply("_npi_cast", found, dtype=dtype or "float32", out=out)
 
 
+def _draw(name: str, size: Any, dtype: Any, ctx: Context | None, out: Any, **parameters: Any) -> Any:
+    arrays = [x for x in parameters.values() if not isinstance(x, NUMBERS)]
+    numbers = {key: x if isinstance(x, NUMBERS) else None for key, x in parameters.items()}
+    size = out.shape if size is None and out is not None else size
+    return apply(
+        name,
+        *arrays,
+        size=(size,) if isinstance(size, NUMBERS) else size,
+        dtype=dtype,
+        ctx=ctx,
+        out=out,
+        **numbers,
+    )
+
+
 def _positive(name: str, x: Any) -> Any:
     if isinstance(x, NUMBERS) and x < 0:
         raise ValueError(f"{name} must not be negative, but is {x}")
@@ -44,8 +59,7 @@ def uniform(
     ctx: Context | None = None,
     out: Any = None,
 ) -> Any:
-    size = out.shape if size is None and out is not None else size
-    return _deliver(_standard("uniform", size, ctx, low, high) * (high - low) + low, dtype, out)
+    return _draw("_npi_uniform", size, dtype, ctx, out, low=low, high=high)
 
 
 def normal(
@@ -56,8 +70,7 @@ def normal(
     ctx: Context | None = None,
     out: Any = None,
 ) -> Any:
-    size = out.shape if size is None and out is not None else size
-    return _deliver(_standard("normal", size, ctx, loc, scale) * _positive("scale", scale) + loc, dtype, out)
+    return _draw("_npi_normal", size, dtype, ctx, out, loc=loc, scale=_positive("scale", scale))
 
 
 def lognormal(

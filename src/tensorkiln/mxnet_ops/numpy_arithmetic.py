@@ -131,12 +131,12 @@ def where(condition: Value, x: Value, y: Value) -> Value:
     return e.where(truth(condition), *promoted(x, y))
 
 
-@operator("_npi_where_lscalar")
+@operator("_npi_where_rscalar")
 def where_else_number(condition: Value, x: Value, *, scalar: float = 0.0) -> Value:
     return where(condition, x, np.array(scalar).astype(x.dtype))
 
 
-@operator("_npi_where_rscalar")
+@operator("_npi_where_lscalar")
 def where_number_else(condition: Value, y: Value, *, scalar: float = 0.0) -> Value:
     return where(condition, np.array(scalar).astype(y.dtype), y)
 

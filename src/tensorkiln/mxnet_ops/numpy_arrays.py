@@ -99,7 +99,9 @@ def argmin(data: Value, *, axis: int | None = None, keepdims: bool = False) -> V
 def norm(
     data: Value, *, ord: float = 2.0, axis: Shape | None = None, keepdims: bool = False, flag: int = -1
 ) -> Value:
-    """The vector norm over all of `axis`."""
+    """The vector norm over all of `axis`. Of a matrix, `flag` must ask for that: -2 or 1, for Frobenius."""
+    if flag not in (-2, 1) and (data.ndim if axis is None else len(axis)) > 1:
+        raise ArgumentError("of the matrix norms, a graph can hold only the Frobenius norm")
     return reduce("norm", reductions.vector_norm(ord), floating(data), axis, keepdims)
 
 
@@ -215,8 +217,10 @@ def full_like(a: Value, *, fill_value: float, ctx: str = "", dtype: DType | None
 
 
 @operator("_npi_concatenate")
-def concatenate(*data: Value, num_args: int = 0, dim: int | None = 1) -> Value:
-    return rearrange.concat([reshape(x, (x.size,)) if dim is None else x for x in promoted(*data)], dim or 0)
+def concatenate(*data: Value, num_args: int = 0, axis: int | None = 0) -> Value:
+    return rearrange.concat(
+        [reshape(x, (x.size,)) if axis is None else x for x in promoted(*data)], axis or 0
+    )
 
 
 def _raised(x: Value, rank: int) -> Value:
@@ -253,8 +257,16 @@ for _rank in 1, 2, 3:
 
 
 @operator("_npi_flip")
-def flip(data: Value, *, axis: Shape | None = None) -> Value:
-    return rearranging.reverse(data, axis=axis or tuple(range(data.ndim)))
+def flip(data: Value, *, axis: Shape | None = ()) -> Value:
+    return rearranging.reverse(data, axis=tuple(range(data.ndim)) if axis is None else axis)
+
+
+@operator("_npi_rot90")
+def rotate(data: Value, *, k: int = 1, axes: Shape | None = None) -> Value:
+    first, second = axes or (0, 1)
+    for _ in range(k % 4):
+        data = rearrange.swap_axes(flip(data, axis=(second,)), first, second)
+    return data
 
 
 @operator("_np_roll")

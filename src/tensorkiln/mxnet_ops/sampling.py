@@ -10,6 +10,7 @@ import numpy as np
 from ..core import dtypes
 from ..core.dtypes import DType, float32, float64, int32
 from ..core.errors import ArgumentError, ShapeError
+from ..core.shapes import broadcast_shapes
 from ..core.values import Array, Shape, Spec, Value, scalar
 from ..ops import distributions
 from ..ops.indexing import along_axis
@@ -161,6 +162,36 @@ _define_distribution(exponential, lam=1.0)
 _define_distribution(poisson, lam=1.0)
 _define_distribution(negative_binomial, k=1.0, p=1.0)
 _define_distribution(generalized_negative_binomial, mu=1.0, alpha=1.0)
+
+
+def _define_numpy_draw(draw: Draw, *names: str) -> None:
+    """The form of `mx.np`: a parameter that is None as an attribute is an input, and gets a gradient."""
+
+    def apply(
+        *arrays: Value, size: Shape | None, ctx: str, dtype: DType, run: Run, **numbers: float | None
+    ) -> Value:
+        given, wide = iter(arrays), float64 if dtype == float64 else float32
+        parameters = [
+            cast(next(given), wide) if (x := numbers[name]) is None else scalar(x, wide) for name in names
+        ]
+        shape = broadcast_shapes(draw.__name__, size or (), *[x.shape for x in parameters])
+        if size is not None and shape != size:
+            raise ShapeError(f"parameters of shapes {[x.shape for x in parameters]} do not fit size {size}")
+        return cast(draw(run.stream, shape, *parameters), dtype)
+
+    options = {"size": (Shape | None, None), "ctx": (str, ""), "dtype": (DType, float32), "run": (Run, None)}
+    function = _signed(
+        apply, ("input1", "input2"), **dict.fromkeys(names, (float | None, Parameter.empty)), **options
+    )
+    define(
+        f"_npi_{draw.__name__}",
+        function,
+        inputs=lambda a: ("input1", "input2")[: [a[name] for name in names].count(None)],
+    )
+
+
+_define_numpy_draw(uniform, "low", "high")
+_define_numpy_draw(normal, "loc", "scale")
 
 
 @operator("_random_pdf_dirichlet random_pdf_dirichlet")

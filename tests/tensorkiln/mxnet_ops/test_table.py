@@ -38,3 +38,13 @@ def test_parameter_shapes_follow_from_the_data():
 def test_the_written_modules_are_up_to_date():
     script = runpy.run_path(str(Path(__file__).parents[3] / "scripts" / "write_mxnet_functions.py"))
     assert [path.name for path, text in script["sources"]().items() if path.read_text() != text] == []
+
+
+def test_numpy_operators_read_their_attributes_as_the_original_writes_them():
+    def run(name, *inputs, **attributes):
+        return lookup(name).call(inputs, lookup(name).parse(attributes)).tolist()
+
+    x, mask = np.float32([[1, 2]]), np.array([True, False])
+    assert run("_npi_where_lscalar", mask, x, scalar="9") == [[9, 2]]
+    assert run("_npi_concatenate", x, x, axis="None", num_args="2") == [1, 2, 1, 2]
+    assert run("_npi_pad", x, pad_width="((0, 0), (1, 0))", constant_value="0") == [[0, 1, 2]]
