@@ -59,9 +59,7 @@ def _megengine(task: Task, ours: bool, traced: bool, update: bool = True) -> Run
 
     if traced:
         jit = importlib.import_module("megengine.jit")
-        step = jit.trace(
-            step, symbolic=True, capture_as_const=not training, without_host=ours and not training
-        )
+        step = jit.trace(step, symbolic=True, capture_as_const=not training)
     return lambda: step(*map(d.tensor, case.inputs)).numpy()
 
 
@@ -156,18 +154,32 @@ def _openvino(task: Task) -> Runner:
     return lambda: request.infer(feed)[0]
 
 
-def _our_int8(task: Task) -> Runner:
-    from ..formats.model import load_model
-    from ..runtime.quantization import Quantizer
-    from ..runtime.session import Session
+def _our_model(task: Task) -> tuple[Any, list[Any]]:
+    """The workload in eval mode, as what a model file is loaded into; and its inputs."""
+    from ..formats.model import Model, ModelInput
 
-    feed = _saved_inputs(task)
-    session = Session(Quantizer(load_model(task.model), [list(feed.values())]).quantized)
-    return lambda: session.run(feed)[0]
+    case = task.build(d := MegEngine(True))
+    for layer in d.layers:
+        layer.eval()
+    entries = tuple(ModelInput(f"x{at}", x.dtype, x.shape) for at, x in enumerate(case.inputs))
+    wrap = d.package.Tensor.wrap
+    return Model(entries, ("y",), lambda *values: [case.function(*map(wrap, values)).value]), list(
+        case.inputs
+    )
 
 
 def _our_compiled(task: Task) -> Runner:
-    return _our_int8(task) if task.workload.int8 else _megengine(task, ours=True, traced=True)
+    """A traced step; or for inference on the CPU, a session like those behind Lite and ONNX."""
+    from ..runtime.quantization import Quantizer
+    from ..runtime.session import Session
+
+    if task.job == "train" or (task.device != "cpu" and not task.workload.int8):
+        return _megengine(task, ours=True, traced=True)
+    if task.device != "cpu":
+        raise UnavailableError("int8 is timed on the CPU only")
+    model, inputs = _our_model(task)
+    session = Session(Quantizer(model, [inputs]).quantized if task.workload.int8 else model)
+    return lambda: session.run(inputs)[0]
 
 
 def export(task: Task, with_torch: bool) -> None:
@@ -238,16 +250,10 @@ def reference(task: Task) -> Runner:
 
 def work(task: Task) -> dict[str, int]:
     """The operations of one forward pass, and the bytes of its inputs, weights and output."""
-    from ..core.values import spec_of
     from ..graph import cost
     from ..transforms.tracing import trace
 
-    case = task.build(d := MegEngine(True))
-    for layer in d.layers:
-        layer.eval()
-    graph = trace(
-        lambda *values: [case.function(*map(d.package.Tensor.wrap, values)).value],
-        [spec_of(d.tensor(array).value) for array in case.inputs],
-    )
+    model, _ = _our_model(task)
+    graph = trace(model.function, model.specs())
     ends = sum(cost.size_in_bytes(node.spec) for node in (*graph.inputs, *graph.outputs))
     return {"flops": cost.graph_cost(graph).flops, "bytes": ends + cost.constant_bytes(graph)}

@@ -43,7 +43,7 @@ class Dialect:
         return self._weights.uniform(-bound, bound, shape).astype(np.float32)
 
     def adopt(self, layer: Any, **shapes: Sequence[int]) -> Layer:
-        """Train a layer of this framework with the network, and fill the weights of these names and shapes."""
+        """Make one of the framework's layers part of the network, and fill the weights that are named."""
         self.layers.append(layer)
         for name, shape in shapes.items():
             self._assign(layer, name, self.weights(*shape))
@@ -140,6 +140,8 @@ class MegEngine(Dialect):
     def _assign(self, layer: Any, name: str, array: Any) -> None:
         (parameter,) = [found for key, found in layer.named_parameters() if key.split(".")[-1] == name]
         parameter._reset(self.tensor(array.reshape(parameter.shape)))
+        if isinstance(layer, self.M.LSTM):
+            layer.flatten_parameters()
 
     def tensor(self, array: Any) -> Any:
         return self.package.Tensor(array)

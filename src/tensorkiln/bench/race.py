@@ -125,7 +125,7 @@ class _Starter:
             raise WorkerError("unavailable", work["unavailable"])
         # A backward pass does the work of two forward ones.
         row.flops, row.bytes = (work[key] * (3 if row.job == "train" else 1) for key in ("flops", "bytes"))
-        if CONTESTANTS[name].reads_onnx or self.plan.workload.int8:
+        if CONTESTANTS[name].reads_onnx:
             self._once("export", self.settings.exporter)
         worker = self._worker(name, self.settings.pythons[name], entry.ours)
         facts = worker.ask()

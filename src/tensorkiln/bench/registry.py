@@ -50,7 +50,7 @@ def workload(
     int8: bool = False,
     exportable: bool = True,
 ) -> Callable[[Build], Build]:
-    """Register `build(dialect, batch)`, with the usual batch sizes of each job. A job with none is left out."""
+    """Register `build(dialect, batch)`, with each job's usual batch sizes. A job with none is left out."""
 
     def register(build: Build) -> Build:
         batches = {job: tuple(sizes) for job, sizes in (("eval", eval), ("train", train)) if sizes}

@@ -18,6 +18,7 @@ from .toom_cook import Matrix, maps, transform, transform_back
 
 # Addresses per row in the table of a tile's pixels.
 _TABLE_ROW = 8
+_LINE_FLOATS = 16
 
 
 def _store_planes(values: Iterable[Val], target: Ptr, plane: Val) -> None:
@@ -86,6 +87,16 @@ class _Tiles:
             column.set(wraps.select(0, column.get() + 1))
             row.set(ends.select(0, row.get() + wraps.to(I64)))
             image.set(image.get() + ends.to(I64))
+
+    def prefetch(self, first: Val, count: Val, turn: Val, turns: int) -> None:
+        """Fetch share `turn` of `turns` x `turns` of the pixels that these tiles add to those on their left."""
+        k, row = self.k, turn % turns
+        across, down = k.sizes("tiles_across tiles_down")
+        with k.when(row < self.span), k.loop(first + turn // turns, first + count, turns) as tile:
+            y, x = tile // across % down * self.size + self.top + row, tile % across * self.size
+            start = self.base + (tile // (across * down) * self.image_step + y * self.row_step)
+            with k.loop(x * self.pixel_step, (x + self.size) * self.pixel_step, _LINE_FLOATS) as offset:
+                (start + offset).prefetch(2)
 
     def pixel(self, row: int, column: int) -> Ptr:
         return self.table.opaque()[row * _TABLE_ROW + column].as_pointer(F32)
@@ -176,6 +187,10 @@ def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: 
             planes = images_from(level)
             with k.loop(0, span**2) as position:
                 left, right = planes + position * image_plane, filters + position * filter_plane
+                # The next job's pixels and this one's results arrive while the products are computed.
+                with k.when(k.size("streams").ne(0) & (level + output).eq(0)):
+                    _Tiles(k, "x", size, span).prefetch(tiles[0] + tiles[1], tiles[1], position, span)
+                    _Tiles(k, "y", size, size).prefetch(*tiles, position, span)
                 if filters_ready:
                     ahead = Lookahead(k, right + filter_plane, tiles[1])
                 out, extents = sums + position * sum_plane, (tiles[1], width, levels)

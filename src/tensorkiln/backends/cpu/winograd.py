@@ -25,6 +25,8 @@ _IMAGE_COST, _OUTPUT_COST, _FILTER_COST = {2: 30, 4: 90}, {2: 22, 4: 65}, {2: 60
 # Rough cycles per float that comes from the last-level cache, and from main memory.
 _FAR_COST, _MEMORY_COST = 0.12, 1.3
 _LINE_FLOATS = 16
+# With more input channels, fetching pixels is a small part of the work.
+_MOST_STREAMED = 128
 
 
 def applies(window: Window, groups: int) -> bool:
@@ -166,7 +168,12 @@ def forward(
         {
             **_images(program, x, y, before, plan.size),
             **filter_arguments,
-            **{"inputs": inputs, "padded_inputs": padded, "depth": depth},
+            **{
+                "inputs": inputs,
+                "padded_inputs": padded,
+                "streams": int(inputs <= _MOST_STREAMED),
+                "depth": depth,
+            },
             **{"image_plane": image_plane, "sum_plane": sum_plane, "operand": finish.operands},
         },
         {
