@@ -49,13 +49,13 @@ from .util import (
 
 # Imported on first use, which keeps `import mxnet` quick.
 _LATE = {
-    "callback", "contrib", "engine", "error", "image", "io", "libinfo", "log", "metric", "model", "module", "monitor",
-    "onnx", "profiler", "recordio", "rnn", "runtime", "test_utils", "visualization",
+    "callback", "contrib", "engine", "image", "io", "metric", "model", "module", "monitor", "onnx",
+    "profiler", "recordio", "rnn", "test_utils", "visualization",
 }  # fmt: skip
 _SHORT = {"img": "image", "mod": "module", "mon": "monitor", "viz": "visualization"}
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in _LATE or name in _SHORT:
-        return importlib.import_module(f"{__name__}.{_SHORT.get(name, name)}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(wanted: str) -> ModuleType:
+    if wanted in _LATE or wanted in _SHORT:
+        return importlib.import_module(f"{__name__}.{_SHORT.get(wanted, wanted)}")
+    raise AttributeError(f"module {__name__!r} has no attribute {wanted!r}")

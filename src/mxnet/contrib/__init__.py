@@ -1,5 +1,5 @@
 """Features that MXNet keeps outside its core."""
 
-from . import amp
+from . import amp, io, onnx, text
 
-__all__ = ["amp"]
+__all__ = ["amp", "io", "onnx", "text"]

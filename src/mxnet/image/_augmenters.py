@@ -15,8 +15,8 @@ from ._functions import Size, center_crop, imresize, random_crop, random_size_cr
 
 __all__ = [
     "Augmenter", "BrightnessJitterAug", "CastAug", "CenterCropAug", "ColorJitterAug", "ColorNormalizeAug",
-    "ContrastJitterAug", "CreateAugmenter", "ForceResizeAug", "HorizontalFlipAug", "HueJitterAug", "LightingAug",
-    "RandomCropAug", "RandomGrayAug", "RandomOrderAug", "RandomSizedCropAug", "ResizeAug",
+    "ContrastJitterAug", "CreateAugmenter", "ForceResizeAug", "HorizontalFlipAug", "HueJitterAug",
+    "LightingAug", "RandomCropAug", "RandomGrayAug", "RandomOrderAug", "RandomSizedCropAug", "ResizeAug",
     "SaturationJitterAug", "SequentialAug",
 ]  # fmt: skip
 
@@ -229,7 +229,7 @@ def colour_steps(
     return [step for wanted, step in steps if wanted]
 
 
-def CreateAugmenter(
+def CreateAugmenter(  # noqa: N802
     data_shape: Any,
     resize: int = 0,
     rand_crop: bool = False,

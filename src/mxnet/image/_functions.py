@@ -16,8 +16,8 @@ from .. import ndarray as nd
 from .._host_arrays import from_host, to_host
 
 __all__ = [
-    "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop", "imdecode", "imread", "imresize", "imrotate",
-    "random_crop", "random_rotate", "random_size_crop", "resize_short", "scale_down",
+    "center_crop", "color_normalize", "copyMakeBorder", "fixed_crop", "imdecode", "imread", "imresize",
+    "imrotate", "random_crop", "random_rotate", "random_size_crop", "resize_short", "scale_down",
 ]  # fmt: skip
 
 Size = tuple[int, int]
@@ -63,7 +63,7 @@ def imresize(src: Any, w: int, h: int, interp: int = 1, out: Any = None) -> Any:
     )
 
 
-def copyMakeBorder(
+def copyMakeBorder(  # noqa: N802
     src: Any,
     top: int,
     bot: int,

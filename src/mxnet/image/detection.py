@@ -19,8 +19,8 @@ from ._functions import copyMakeBorder, fixed_crop
 from ._iterator import ImageIter
 
 __all__ = [
-    "CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug", "DetHorizontalFlipAug",
-    "DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug", "ImageDetIter",
+    "CreateDetAugmenter", "CreateMultiRandCropAugmenter", "DetAugmenter", "DetBorrowAug",
+    "DetHorizontalFlipAug", "DetRandomCropAug", "DetRandomPadAug", "DetRandomSelectAug", "ImageDetIter",
 ]  # fmt: skip
 
 Pair = tuple[Any, Any]
@@ -149,7 +149,7 @@ class DetRandomPadAug(DetAugmenter):
         return src, label
 
 
-def CreateMultiRandCropAugmenter(
+def CreateMultiRandCropAugmenter(  # noqa: N802
     min_object_covered: Any = 0.1,
     aspect_ratio_range: Any = (0.75, 1.33),
     area_range: Any = (0.05, 1.0),
@@ -167,7 +167,7 @@ def CreateMultiRandCropAugmenter(
     return DetRandomSelectAug([DetRandomCropAug(*row) for row in zip(*lists, strict=True)], skip_prob)
 
 
-def CreateDetAugmenter(
+def CreateDetAugmenter(  # noqa: N802
     data_shape: Any,
     resize: int = 0,
     rand_crop: float = 0,

@@ -216,10 +216,10 @@ class Module(BaseModule):
             (self._param_names, group.param_arrays, arg_params, group.grad_req),
             (self._aux_names, group.aux_arrays, aux_params, self._aux_names),
         ):
-            if (extra := [name for name in given or () if name not in known]) and not allow_extra:
-                # As in MXNet, only `set_params` with `allow_missing` looks for names that are not the symbol's.
-                if allow_missing and initializer is None:
-                    raise ArgumentError(f"the symbol has no {extra[0]}; pass allow_extra=True to skip it")
+            # As in MXNet, only `set_params` with `allow_missing` looks for names that the symbol lacks.
+            extra = [name for name in given or () if name not in known]
+            if extra and allow_missing and initializer is None and not allow_extra:
+                raise ArgumentError(f"the symbol has no {extra[0]}; pass allow_extra=True to skip it")
             for name, (first, *others) in sorted(zip(names, arrays, strict=True), key=lambda pair: pair[0]):
                 if given is not None and name in given:
                     assign(first, given[name], name)

@@ -18,6 +18,7 @@ COMMANDS: dict[str, str] = {
     "inspect": "list or draw a model's operations, with their work and memory",
     "run": "run a model on arrays from files",
     "quantize": "make a trained model int8, and report its size, speed and errors",
+    "im2rec": "list a folder of images, or pack them into RecordIO files",
     "doctor": "report the CPU target, threads and cache, and clashes with other packages",
     "launch": "start a training script as several ranks",
     "compile": "turn a model into an object file, a C header and a weights file",

@@ -122,8 +122,38 @@ def _words(line: str) -> list[str]:
     """The numbers that begin a line, and then the rest of it as one path."""
     words = line.split()
     for count, word in enumerate(words[:-1]):
-        try:
-            float(word)
-        except ValueError:
+        if not _is_number(word):
             return line.strip().split(None, count)
     return words
+
+
+def read_vectors(path: StrPath, separator: str, encoding: str) -> dict[str, Array]:
+    """Lines of a token and its numbers, perhaps after fastText's line of two counts. A repeat is skipped."""
+    vectors: dict[str, Array] = {}
+    width = 0
+    for number, line in text_lines(path, encoding):
+        fields = line.rstrip().split(separator)
+        if separator == " " and ("" in fields or len(fields) == 1 or "\t" in line):
+            fields = [field for field in line.replace("\t", " ").split(" ") if field]
+        if not width and len(fields) == 2 and all(field.isdecimal() for field in fields):
+            continue
+        width = width or len(fields) - 1
+        # Some of GloVe's tokens contain the separator; a longer row of numbers is a fault all the same.
+        if not 0 < width < len(fields) or (len(fields) > width + 1 and _is_number(fields[-width - 1])):
+            raise _fault(
+                path, number, f"expected a token and {width or 'some'} numbers between {separator!r}"
+            )
+        vectors.setdefault(
+            separator.join(fields[:-width]), _numbers(fields[-width:], np.dtype(np.float32), path, number)
+        )
+    if not vectors:
+        raise FileFormatError(f"{os.fspath(path)} has no vectors")
+    return vectors
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -19,8 +19,7 @@ from ..dataset import Dataset, RecordFileDataset
 __all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset"]
 
 
-def default_root(name: str) -> str:
-    return os.path.join(data_dir(), "datasets", name)
+_ROOT = os.path.join(data_dir(), "datasets")
 
 
 def _transformed(transform: Any, data: Any, label: Any) -> Any:
@@ -59,7 +58,7 @@ class MNIST(_DownloadedDataset):
 
     _name = "mnist"
 
-    def __init__(self, root: Any = default_root("mnist"), train: bool = True, transform: Any = None) -> None:
+    def __init__(self, root: Any = f"{_ROOT}/mnist", train: bool = True, transform: Any = None) -> None:
         super().__init__(root, train, transform)
 
     def _read(self) -> tuple[Any, Any]:
@@ -74,7 +73,7 @@ class FashionMNIST(MNIST):
     _name = "fashion-mnist"
 
     def __init__(
-        self, root: Any = default_root("fashion-mnist"), train: bool = True, transform: Any = None
+        self, root: Any = f"{_ROOT}/fashion-mnist", train: bool = True, transform: Any = None
     ) -> None:
         super().__init__(root, train, transform)
 
@@ -88,9 +87,7 @@ class CIFAR10(_DownloadedDataset):
         tuple(f"data_batch_{n}.bin" for n in range(1, 6)),
     )
 
-    def __init__(
-        self, root: Any = default_root("cifar10"), train: bool = True, transform: Any = None
-    ) -> None:
+    def __init__(self, root: Any = f"{_ROOT}/cifar10", train: bool = True, transform: Any = None) -> None:
         super().__init__(root, train, transform)
 
     def _rows(self, name: str) -> Any:
@@ -116,7 +113,7 @@ class CIFAR100(CIFAR10):
 
     def __init__(
         self,
-        root: Any = default_root("cifar100"),
+        root: Any = f"{_ROOT}/cifar100",
         fine_label: bool = False,
         train: bool = True,
         transform: Any = None,

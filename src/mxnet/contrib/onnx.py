@@ -1,0 +1,5 @@
+"""`mx.onnx`, at its older path."""
+
+from ..onnx import export_model, get_model_metadata, import_model, import_to_gluon
+
+__all__ = ["export_model", "get_model_metadata", "import_model", "import_to_gluon"]
