@@ -140,8 +140,13 @@ class MegEngine(Dialect):
     def _assign(self, layer: Any, name: str, array: Any) -> None:
         (parameter,) = [found for key, found in layer.named_parameters() if key.split(".")[-1] == name]
         parameter._reset(self.tensor(array.reshape(parameter.shape)))
-        if isinstance(layer, self.M.LSTM):
-            layer.flatten_parameters()
+
+    def lstm(self, inputs: int, width: int) -> Layer:
+        # The four weights lie end to end in one parameter.
+        layer = self.adopt(self._lstm(inputs, width))
+        parts = [self.weights(4 * width, *rest).ravel() for rest in ([inputs], [width], [], [])]
+        self._assign(layer, "_flatten_weights", np.concatenate(parts))
+        return lambda x: layer(x)[0]
 
     def tensor(self, array: Any) -> Any:
         return self.package.Tensor(array)

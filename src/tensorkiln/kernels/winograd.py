@@ -89,7 +89,7 @@ class _Tiles:
             image.set(image.get() + ends.to(I64))
 
     def prefetch(self, first: Val, count: Val, turn: Val, turns: int) -> None:
-        """Fetch share `turn` of `turns` x `turns` of the pixels that these tiles add to those on their left."""
+        """Fetch one of `turns` squared shares of the pixels that these tiles add to those on their left."""
         k, row = self.k, turn % turns
         across, down = k.sizes("tiles_across tiles_down")
         with k.when(row < self.span), k.loop(first + turn // turns, first + count, turns) as tile:

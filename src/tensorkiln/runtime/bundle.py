@@ -20,10 +20,10 @@ from ..graph.backend import UnsupportedError
 from ..graph.ir import Graph
 from ..native import llvm
 from ..native.target import TARGETS, Target
-from ..passes.spell_out import spell_out
 from ..transforms.tracing import trace
 from .bundle_header import header_text
 from .optimize import optimize
+from .spell_out import spell_out
 from .threads import MAX_THREADS, get_num_threads
 
 

@@ -6,7 +6,7 @@ from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import plans
 from tensorkiln.core.values import spec_of
 from tensorkiln.graph.evaluate import evaluate
-from tensorkiln.passes.spell_out import spell_out
+from tensorkiln.runtime.spell_out import spell_out
 from tensorkiln.prims.ranking import TopK
 from tensorkiln.prims.reduce import ArgExtreme, CumSum
 from tensorkiln.transforms.tracing import trace
