@@ -19,7 +19,8 @@ from .space import shares, vector_steps
 from .tiles import edge_masks
 
 # "route" adds up `source` wherever `peaks`, laid out alike, equals `original`, laid out as the target.
-Combine: TypeAlias = Literal["dot", "sum", "max", "route"]
+# "pick" is its transpose, for which those two exchange their layouts.
+Combine: TypeAlias = Literal["dot", "sum", "max", "route", "pick"]
 
 
 @contextlib.contextmanager
@@ -53,11 +54,12 @@ def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
                 if combine == "dot":
                     weights = (k.pointer("filter") + (channel + row_filter + column_filter)).load(lanes)
                     total.set(value.mul_add(weights, total.get()))
-                elif combine == "route":
+                elif combine in ("route", "pick"):
+                    there, here = ("peaks", "original") if combine == "route" else ("original", "peaks")
                     won = (
-                        (k.pointer("peaks") + at)
+                        (k.pointer(there) + at)
                         .load(lanes)
-                        .eq((k.pointer("original") + (pixel + channel)).load(lanes))
+                        .eq((k.pointer(here) + (pixel + channel)).load(lanes))
                     )
                     total.set(total.get() + won.select(value, 0))
                 else:

@@ -119,15 +119,15 @@ def _reader(
     return lambda row, column: (place(row, column) + channel).load(k.lanes, mask)
 
 
-def _filter_block(k: Kernel, level: Val, output: Val) -> Ptr:
-    return k.pointer("w") + (level * k.size("w_steps.2") + output // k.size("chunk") * k.size("w_steps.3"))
+def _filter_block(k: Kernel, w: Ptr, level: Val, output: Val) -> Ptr:
+    return w + (level * k.size("w_steps.2") + output // k.size("chunk") * k.size("w_steps.3"))
 
 
-def _transform_filters(k: Kernel, size: int, ragged: bool, inputs: tuple[Val, Val], outputs: tuple[Val, Val],
-                       target: Ptr, plane: Val) -> None:  # fmt: skip
+def _transform_filters(k: Kernel, size: int, ragged: bool, w: Ptr, inputs: tuple[Val, Val],
+                       outputs: tuple[Val, Val], target: Ptr, plane: Val) -> None:  # fmt: skip
     """Transform a block of the filter, whose output channels are adjacent, into panels `inputs[1]` deep."""
     row_step, column_step, input_step = k.sizes("w_steps.0 w_steps.1 w_steps.2")
-    first = _filter_block(k, inputs[0], outputs[0])
+    first = _filter_block(k, w, inputs[0], outputs[0])
     with k.loop(0, inputs[1]) as level:
         source = first + level * input_step
         taps = [[source + (row_step * row + column_step * column) for column in range(3)] for row in range(3)]
@@ -147,20 +147,23 @@ def winograd_filters(k: Kernel, size: int, ragged: bool) -> None:
     """Transform a whole filter, in the blocks and the order in which `winograd` reads it."""
     outputs, inputs = shares(k, "outputs", "inputs")
     plane = k.size("filter_plane")
-    _transform_filters(
-        k, size, ragged, inputs, outputs, k.pointer("filters") + k.job * plane * (size + 2) ** 2, plane
-    )
+    target = k.pointer("filters") + k.job * plane * (size + 2) ** 2
+    _transform_filters(k, size, ragged, k.pointer("w"), inputs, outputs, target, plane)
 
 
 @kernel
-def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: Epilogue | None) -> None:
+def winograd(
+    k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: Epilogue | None, stacked: bool = False
+) -> None:
     """A job takes a block of `tiles` and of `outputs`, by `chunk` outputs and `depth` inputs at a time.
 
     Unless `filters_ready`, it transforms the filter as it goes. With few tiles, that beats reading four
-    times as much from memory.
+    times as much from memory. If `stacked`, each of `examples` has so many tiles, and a filter of its own.
     """
     span = size + 2
-    tiles, (first_output, output_count) = shares(k, "tiles", "outputs")
+    *examples, tiles, (first_output, output_count) = shares(k, *["examples"] * stacked, "tiles", "outputs")
+    if stacked:
+        tiles = examples[0][0] * k.size("tiles") + tiles[0], tiles[1]
     inputs, padded, chunk, depth = k.sizes("inputs padded_inputs chunk depth")
     image_plane, filter_plane, sum_plane = k.sizes("image_plane filter_plane sum_plane")
     images, sums = k.scratch("images"), k.scratch("sums")
@@ -182,8 +185,11 @@ def winograd(k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: 
                 filters = k.pointer("filters") + block * filter_plane * span**2
             else:
                 filters = k.scratch("filters")
-                _transform_filters(k, size, ragged, (level, levels), (output, width), filters, filter_plane)
-                ahead = Lookahead(k, _filter_block(k, level + levels, output), tiles[1], span**2 // 9)
+                w = k.pointer("w") + examples[0][0] * k.size("example_step") if stacked else k.pointer("w")
+                _transform_filters(
+                    k, size, ragged, w, (level, levels), (output, width), filters, filter_plane
+                )
+                ahead = Lookahead(k, _filter_block(k, w, level + levels, output), tiles[1], span**2 // 9)
             planes = images_from(level)
             with k.loop(0, span**2) as position:
                 left, right = planes + position * image_plane, filters + position * filter_plane

@@ -5,13 +5,15 @@ As in every framework, the filter is not flipped.
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from ..core import dtypes
 from ..core.errors import ShapeError
+from ..core.primitive import Composite
 from ..core.shapes import common_dtype, replace_axis
-from ..core.values import Array, Shape, Spec, Value
+from ..core.values import Array, Shape, Spec, Value, spec_of
 from .bilinear import Bilinear
 from .broadcast import spread
 from .shape import move_axis, reshape
@@ -28,8 +30,12 @@ def _merge(x: Value, axis: int) -> Value:
     return reshape(x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]))
 
 
-def _examples_as_groups(size: int, images: Value) -> Value:
-    return _merge(move_axis(spread(size, images), 0, 1), 1)
+def _examples_as_groups(images: Value) -> Value:
+    return _merge(move_axis(images, 0, 1), 1)
+
+
+# A map, and whether it takes the cotangent after the other operand.
+Adjoint: TypeAlias = tuple["_Convolution", bool]
 
 
 @dataclass(frozen=True)
@@ -60,11 +66,22 @@ class _Convolution(Bilinear):
         if w.shape[0] == 1:  # One filter: the examples make a larger batch.
             out = self(_merge(images, 0), reshape(w, w.shape[1:]))
             return reshape(out, (size, images.shape[1], *out.shape[1:]))
-        if size == 0:
-            one: Spec = self.infer(Spec(images.shape[1:], w.dtype), Spec(w.shape[1:], w.dtype))
-            return np.zeros((0, *one.shape), one.dtype)
-        out = replace(self, groups=self.groups * size)(_examples_as_groups(size, images), _merge(w, 0))
-        return move_axis(reshape(out, replace_axis(out.shape, 1, size, out.shape[1] // size)), 1, 0)
+        return EachExample(self)(spread(size, images), w)
+
+    def _spatial(self, image: Value) -> Shape:
+        return image.shape[image.ndim - self.window.rank :]
+
+    def adjoints(self, x: Value) -> tuple[Adjoint, Adjoint]:
+        """The maps to the cotangents of the first operand, which is like `x`, and of the second."""
+        raise NotImplementedError
+
+    def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
+        prim, grad_last = self.adjoints(x)[0]
+        return prim(y, grad) if grad_last else prim(grad, y)
+
+    def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
+        prim, grad_last = self.adjoints(x)[1]
+        return prim(x, grad) if grad_last else prim(grad, x)
 
 
 @dataclass(frozen=True)
@@ -84,11 +101,11 @@ class Conv(_Convolution):
             )
         return out.reshape(spec.shape).astype(x.dtype, copy=False)
 
-    def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
-        return ConvTranspose(self.window, self.groups, x.shape[2:])(grad, y)
-
-    def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
-        return ConvFilterGrad(self.window, self.groups)(x, grad)
+    def adjoints(self, x: Value) -> tuple[Adjoint, Adjoint]:
+        return (ConvTranspose(self.window, self.groups, self._spatial(x)), False), (
+            ConvFilterGrad(self.window, self.groups),
+            True,
+        )
 
     def batch(self, size: int, x: Value, w: Value) -> Value:
         return self._batch_images(size, x, w)
@@ -117,11 +134,8 @@ class ConvTranspose(_Convolution):
             )
         return image.reshape(spec.shape).astype(y.dtype, copy=False)
 
-    def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
-        return Conv(self.window, self.groups)(grad, y)
-
-    def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
-        return ConvFilterGrad(self.window, self.groups)(grad, x)
+    def adjoints(self, x: Value) -> tuple[Adjoint, Adjoint]:
+        return (Conv(self.window, self.groups), False), (ConvFilterGrad(self.window, self.groups), False)
 
     def batch(self, size: int, y: Value, w: Value) -> Value:
         return self._batch_images(size, y, w)
@@ -148,17 +162,53 @@ class ConvFilterGrad(_Convolution):
             filters[..., *tap] = np.einsum(formula, outputs[windows], images[elements], optimize=True)
         return filters.reshape(spec.shape).astype(x.dtype, copy=False)
 
-    def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
-        return ConvTranspose(self.window, self.groups, x.shape[2:])(y, grad)
-
-    def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
-        return Conv(self.window, self.groups)(x, grad)
+    def adjoints(self, x: Value) -> tuple[Adjoint, Adjoint]:
+        return (ConvTranspose(self.window, self.groups, self._spatial(x)), True), (
+            Conv(self.window, self.groups),
+            True,
+        )
 
     def batch(self, size: int, x: Value, y: Value) -> Value:
-        one = self.infer(Spec(x.shape[1:], x.dtype), Spec(y.shape[1:], y.dtype))
+        return EachExample(self)(spread(size, x), spread(size, y))
+
+
+@dataclass(frozen=True)
+class EachExample(Bilinear, Composite[Value]):
+    """`convolution` along a first axis of both operands, as when each example has a filter of its own.
+
+    It is a grouped convolution, but a back end can keep each example's images together in memory.
+    """
+
+    convolution: _Convolution
+
+    @property
+    def name(self) -> str:
+        return f"each_{self.convolution.name}"
+
+    def infer(self, x: Spec, y: Spec) -> Spec:
+        if not x.shape or x.shape[:1] != y.shape[:1]:
+            raise ShapeError(f"{self.name}: {x.shape} and {y.shape} must share the length of a first axis")
+        one: Spec = self.convolution.infer(Spec(x.shape[1:], x.dtype), Spec(y.shape[1:], y.dtype))
+        return Spec((x.shape[0], *one.shape), one.dtype)
+
+    def decompose(self, x: Value, y: Value) -> Value:
+        (size, *shape), dtype = self.infer(spec_of(x), spec_of(y))
         if size == 0:
-            return np.zeros((0, *one.shape), one.dtype)
-        grouped = replace(self, groups=self.groups * size)
-        return reshape(
-            grouped(_examples_as_groups(size, x), _examples_as_groups(size, y)), (size, *one.shape)
-        )
+            return np.zeros((0, *shape), dtype)
+        grouped = replace(self.convolution, groups=self.convolution.groups * size)
+        if isinstance(grouped, ConvFilterGrad):
+            return reshape(grouped(_examples_as_groups(x), _examples_as_groups(y)), (size, *shape))
+        out = grouped(_examples_as_groups(x), _merge(y, 0))
+        return move_axis(reshape(out, replace_axis(out.shape, 1, size, shape[1])), 1, 0)
+
+    def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
+        prim, grad_last = self.convolution.adjoints(x)[0]
+        return EachExample(prim)(y, grad) if grad_last else EachExample(prim)(grad, y)
+
+    def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
+        prim, grad_last = self.convolution.adjoints(x)[1]
+        return EachExample(prim)(x, grad) if grad_last else EachExample(prim)(grad, x)
+
+    def batch(self, size: int, x: Value, y: Value) -> Value:
+        out = self(_merge(spread(size, x), 0), _merge(spread(size, y), 0))
+        return reshape(out, (size, x.shape[1], *out.shape[1:]))

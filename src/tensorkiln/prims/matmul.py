@@ -1,5 +1,6 @@
 """The matrix product."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from ..core import dtypes
 from ..core.errors import ShapeError
 from ..core.shapes import broadcast_shapes, common_dtype
-from ..core.values import Array, Spec, Value
+from ..core.values import Array, Shape, Spec, Value
 from .bilinear import Bilinear
 from .broadcast import sum_to
-from .shape import align_batched
+from .shape import align_batched, permute, reshape
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,52 @@ class MatMul(Bilinear):
         right = (b.mT if self.transpose_b else b).astype(wide, copy=False)
         return np.asarray(left @ right).astype(a.dtype, copy=False)
 
+    def summed_to(self, a: Value, b: Value, shape: Shape) -> Value:
+        """`sum_to(self(a, b), shape)`. Batch axes that are summed away join the axis that is contracted."""
+        batch = a.shape[:-2]
+        if batch == shape[:-2] or batch != b.shape[:-2]:
+            return sum_to(self(a, b), shape)
+        wanted = (1,) * (a.ndim - len(shape)) + shape[:-2]
+        summed = [axis for axis, length in enumerate(batch) if wanted[axis] != length]
+        (rows, columns), depth = shape[-2:], a.shape[-2 if self.transpose_a else -1]
+        is_view = (
+            self.transpose_a
+            and not self.transpose_b
+            and all(wanted[axis] == 1 for axis in range(min(summed, default=0), len(batch)))
+        )
+        if not summed or (not is_view and rows * columns < depth * (rows + columns)):
+            return sum_to(self(a, b), shape)  # The products take less room than copies of the operands.
+        kept = [axis for axis in range(len(batch)) if axis not in summed]
+        levels = depth * math.prod(batch[axis] for axis in summed)
+
+        def stacked(x: Value, levels_last: bool, width: int) -> Value:
+            matrix = (len(batch) + 1, len(batch)) if levels_last else (len(batch), len(batch) + 1)
+            return reshape(permute(x, (*kept, *summed, *matrix)), (*shape[:-2], levels, width))
+
+        return MatMul(True, False)(
+            stacked(a, not self.transpose_a, rows), stacked(b, self.transpose_b, columns)
+        )
+
     def transpose_left(self, grad: Value, x: Value, y: Value) -> Value:
         if self.transpose_a:
-            return sum_to(MatMul(self.transpose_b, True)(y, grad), x.shape)
-        return sum_to(MatMul(False, not self.transpose_b)(grad, y), x.shape)
+            return MatMul(self.transpose_b, True).summed_to(y, grad, x.shape)
+        return MatMul(False, not self.transpose_b).summed_to(grad, y, x.shape)
 
     def transpose_right(self, grad: Value, x: Value, y: Value) -> Value:
         if self.transpose_b:
-            return sum_to(MatMul(True, self.transpose_a)(grad, x), y.shape)
-        return sum_to(MatMul(not self.transpose_a, False)(x, grad), y.shape)
+            return MatMul(True, self.transpose_a).summed_to(grad, x, y.shape)
+        return MatMul(not self.transpose_a, False).summed_to(x, grad, y.shape)
 
     def batch(self, size: int, a: Value, b: Value) -> Value:
         ndim = max(a.ndim, b.ndim)
+        if size > 1 and a.shape[0] == b.shape[-2 if self.transpose_b else -1] == 1:
+            # A shared matrix times each example's vector: as rows, the vectors make one product.
+            rows = MatMul(False, not self.transpose_a)(
+                align_batched(_as_row(b), ndim), align_batched(a, ndim)
+            )
+            return reshape(rows, (*rows.shape[:-2], rows.shape[-1], 1))
         return self(align_batched(a, ndim), align_batched(b, ndim))
+
+
+def _as_row(vector: Value) -> Value:
+    return reshape(vector, (*vector.shape[:-2], 1, vector.shape[-2] * vector.shape[-1]))

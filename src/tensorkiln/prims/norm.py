@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from ..core import dtypes
 from ..core.errors import ShapeError
 from ..core.primitive import Composite, Derivatives, Kept
-from ..core.shapes import broadcast_shapes, common_dtype, reduced_shape
+from ..core.shapes import broadcast_shapes, common_dtype, reduced_shape, shifted
 from ..core.values import Shape, Spec, Value
-from .broadcast import Sum, broadcast_to, sum_to
+from .broadcast import Sum, or_zeros, spread, sum_to
 from .elementwise import add, div, maximum, mul, sqrt, sub
-from .pointwise import cast, widen
-from .shape import stop_gradient
+from .pointwise import cast, fused, widen
+from .shape import align_batched, reshape, stop_gradient
 from .slicing import Slice
 
 
@@ -55,6 +55,11 @@ def _affine(x: Value, mean: Value, scale: Value, weight: Value, bias: Value) -> 
     if math.prod(broadcast_shapes("normalize", scale.shape, weight.shape)) < x.size:
         return cast(add(mul(centred, mul(scale, weight)), bias), x.dtype)
     return cast(add(mul(mul(centred, scale), weight), bias), x.dtype)
+
+
+@fused()
+def _plus_line(total: Value, x: Value, mean: Value, slope: Value, offset: Value) -> Value:
+    return add(total, add(mul(sub(x, mean), slope), offset))
 
 
 @dataclass(frozen=True)
@@ -124,12 +129,16 @@ class Normalize(Composite[tuple[Value, ...]]):
         if by_y is not None:
             by_x, by_weight, by_bias = NormalizeGrad(self.axes, self.eps)(by_y, x, mean, variance, weight)
         count = _count(x, self.axes)
-        terms = [] if by_mean is None else [broadcast_to(div(by_mean, count), x.shape)]
-        if by_variance is not None:
-            terms.append(mul(sub(widen(x), mean), div(mul(by_variance, 2), count)))
-        for term in terms:
-            by_x = cast(term if by_x is None else add(widen(by_x), term), x.dtype)
+        if by_mean is not None or by_variance is not None:
+            offset = div(or_zeros(by_mean, mean), count)
+            slope = div(mul(or_zeros(by_variance, variance), 2), count)
+            by_x = cast(_plus_line(widen(or_zeros(by_x, x)), widen(x), mean, slope, offset), x.dtype)
         return [by_x, by_weight, by_bias]
+
+    def batch(self, size: int, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
+        length = size if size in (weight.shape[0], bias.shape[0]) else 1
+        parameters = [align_batched(spread(length, parameter), x.ndim) for parameter in (weight, bias)]
+        return Normalize(shifted(self.axes), self.eps)(spread(size, x), *parameters)
 
 
 @dataclass(frozen=True)
@@ -168,3 +177,52 @@ class NormalizeGrad(Composite[tuple[Value, ...]]):
         slope = mul(div(sum_to(mul(moment, weight), mean.shape), count), mul(scale, scale))
         by_x = mul(sub(sub(mul(widen(grad), weight), offset), mul(centred, slope)), scale)
         return cast(by_x, x.dtype), sum_to(mul(moment, scale), weight.shape), sum_to(plain, weight.shape)
+
+    def vjp(
+        self, grad: Derivatives, args: Sequence[Value], out: tuple[Value, ...], needed: Sequence[bool]
+    ) -> Derivatives:
+        return NormalizeGradGrad(self.axes, self.eps)(*map(or_zeros, grad, out), *args)
+
+    def batch(self, size: int, *args: Value) -> tuple[Value, ...]:
+        *others, weight = [spread(size, arg) for arg in args]
+        batched = NormalizeGrad(shifted(self.axes), self.eps)
+        by_x, by_weight, by_bias = batched(*others, align_batched(weight, args[1].ndim))
+        return by_x, reshape(by_weight, weight.shape), reshape(by_bias, weight.shape)
+
+
+@dataclass(frozen=True)
+class NormalizeGradGrad(Composite[tuple[Value, ...]]):
+    """The cotangents (u, p, q) of `NormalizeGrad`'s results, and its operands, to those operands' cotangents.
+
+    With A = mean(h), B = mean(h * c), U = mean(u) and V = mean(u * c), differentiating gives
+    dg = weight * s * (u - U - c * s^2 * V) + p * c * s + q,  dc = p * g * s - s^3 * (u * B + h * V),
+    ds = sum(u * h + p * g * c) - count * (U * A + 3 * s^2 * B * V). All sums come from one pass.
+    """
+
+    multiple_results = True
+    axes: tuple[int, ...]
+    eps: float
+
+    def decompose(self, *args: Value) -> tuple[Value, ...]:
+        by_x, p, q, grad, x, mean, variance, weight = args
+        u, g, c, s = widen(by_x), widen(grad), sub(widen(x), mean), _inverse_deviation(variance, self.eps)
+        joint = broadcast_shapes(self.name, reduced_shape(x.shape, self.axes), weight.shape)
+        sum_g, sum_gc, sum_u, sum_uc, sum_ug = (
+            sum_to(term, joint) for term in (g, mul(g, c), u, mul(u, c), mul(u, g))
+        )
+        count, square = _count(x, self.axes), mul(s, s)
+        mean_h, mean_hc, mean_u, mean_uc = (
+            div(sum_to(term, mean.shape), count)
+            for term in (mul(sum_g, weight), mul(sum_gc, weight), sum_u, sum_uc)
+        )
+        cube, gain, tilt = mul(square, s), mul(weight, s), mul(square, mean_uc)
+        by_centred, from_u = sub(mul(p, s), mul(gain, tilt)), mul(cube, mean_hc)
+        dg = add(add(mul(u, gain), mul(c, by_centred)), sub(q, mul(gain, mean_u)))
+        dc = sub(mul(g, by_centred), mul(u, from_u))
+        dmean = sum_to(sub(mul(sum_u, from_u), mul(sum_g, by_centred)), mean.shape)
+        ds = sub(
+            sum_to(add(mul(sum_ug, weight), mul(sum_gc, p)), mean.shape),
+            mul(add(mul(mean_u, mean_h), mul(mul(tilt, mean_hc), 3)), count),
+        )
+        dweight = sum_to(mul(sub(sub(sum_ug, mul(sum_g, mean_u)), mul(sum_gc, tilt)), s), weight.shape)
+        return cast(dg, grad.dtype), cast(dc, x.dtype), dmean, mul(ds, mul(cube, -0.5)), dweight

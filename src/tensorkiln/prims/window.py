@@ -12,7 +12,7 @@ from ..core.errors import ArgumentError, ShapeError
 from ..core.primitive import Composite, Derivatives, Kept
 from ..core.shapes import common_dtype
 from ..core.values import Array, Shape, Spec, Value
-from .broadcast import Sum, broadcast_to
+from .broadcast import Sum, broadcast_to, or_zeros, spread
 from .elementwise import equal, where
 from .linear import Linear
 from .reduce import Max
@@ -166,6 +166,9 @@ class SumPoolGrad(Composite[Value]):
         taps = broadcast_to(_with_tap_axes(grad, self.window), grad.shape + self.window.size)
         return Fold(self.window, self.spatial)(taps)
 
+    def batch(self, size: int, grad: Value) -> Value:
+        return self(grad)
+
 
 @dataclass(frozen=True)
 class MaxPool(_Pool):
@@ -182,10 +185,47 @@ class MaxPool(_Pool):
     def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
         return [MaxPoolGrad(self.window)(grad, args[0], out)]
 
+    def jvp(self, tangents: Derivatives, args: Sequence[Value], out: Value) -> Value:
+        return MaxPoolTangent(self.window)(or_zeros(tangents[0], args[0]), args[0], out)
+
 
 @dataclass(frozen=True)
-class MaxPoolGrad(Composite[Value]):
+class _AlongWinners(Composite[Value]):
+    """`(v, x, out)`: a linear map of `v` between the peaks `out` of `MaxPool` and their places in `x`."""
+
     window: Window
+
+    def transposed(self) -> "_AlongWinners":
+        raise NotImplementedError
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept((1, 2))
+
+    def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
+        return [self.transposed()(grad, *args[1:]) if needed[0] else None, None, None]
+
+    def jvp(self, tangents: Derivatives, args: Sequence[Value], out: Value) -> Value | None:
+        return None if tangents[0] is None else self(tangents[0], *args[1:])
+
+    def batch(self, size: int, *args: Value) -> Value:
+        return self(*[spread(size, arg) for arg in args])
+
+
+@dataclass(frozen=True)
+class MaxPoolTangent(_AlongWinners):
+    def transposed(self) -> _AlongWinners:
+        return MaxPoolGrad(self.window)
+
+    def decompose(self, tangent: Value, x: Value, out: Value) -> Value:
+        won = equal(Unfold(self.window)(x), _with_tap_axes(out, self.window))
+        taps = where(won, Unfold(self.window)(tangent), 0)
+        return reshape(Sum(tuple(range(x.ndim, taps.ndim)))(taps), out.shape)
+
+
+@dataclass(frozen=True)
+class MaxPoolGrad(_AlongWinners):
+    def transposed(self) -> _AlongWinners:
+        return MaxPoolTangent(self.window)
 
     def decompose(self, grad: Value, x: Value, out: Value) -> Value:
         won = equal(Unfold(self.window)(x), _with_tap_axes(out, self.window))

@@ -22,7 +22,8 @@ class Traced(Tracer):
         check_alive(self)
         raise TransformError(
             f"the numbers in a {spec_of(self)} value are not known during {self.interpreter.name}, "
-            "so it cannot be read, branched on or used as a mask; use `where`, or return it and read it afterwards"
+            "so it cannot be read, branched on or used as a mask; "
+            "use `where`, or return it and read it afterwards"
         )
 
 

@@ -6,9 +6,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import ALL, FLOATS, NUMBERS
 from tensorkiln.prims.bilinear import WithBias
-from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
+from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from tensorkiln.prims.matmul import MatMul
-from tensorkiln.prims.window import Fold, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad, Unfold, Window
+from tensorkiln.prims.window import (
+    Fold,
+    MaxPool,
+    MaxPoolGrad,
+    MaxPoolTangent,
+    SumPool,
+    SumPoolGrad,
+    Unfold,
+    Window,
+)
 
 from .table import Arg, Row
 
@@ -62,6 +71,21 @@ def pool_rows(image, w, accepted=COMMON):
         Row(MaxPool(w), image, dtypes=accepted, formula=lambda x: patches(x, w, -np.inf).max(taps)),
         Row(SumPoolGrad(w, spatial), out, dtypes=accepted & FLOATS),
         Row(MaxPoolGrad(w), out, Arg(image, varies=False), peaks, dtypes=accepted & FLOATS),
+        Row(MaxPoolTangent(w), image, Arg(image, varies=False), peaks, dtypes=accepted & FLOATS),
+    ]
+
+
+def each_example_rows(count, image, outputs, w, groups=1):
+    weight = (count, outputs, image[1] // groups, *w.size)
+    images, out = (count, *image), (count, image[0], outputs, *w.output("conv", image[2:]))
+
+    def looped(xs, filters):
+        return np.stack([convolved(x, f, w, groups) for x, f in zip(xs, filters, strict=True)])
+
+    return [
+        Row(EachExample(Conv(w, groups)), images, weight, formula=looped, slack=4),
+        Row(EachExample(ConvTranspose(w, groups, image[2:])), out, weight, slack=4),
+        Row(EachExample(ConvFilterGrad(w, groups)), images, out, slack=4),
     ]
 
 
@@ -80,6 +104,9 @@ ROWS = [
     matmul_row((2, 5, 3), (2, 4, 5), True, True),
     matmul_row((2, 1, 3, 4), (3, 4, 5)),
     matmul_row((2, 3, 4), (5, 4), False, True),
+    matmul_row((2, 3, 1, 9), (2, 1, 9, 7)),
+    matmul_row((2, 3, 9, 1), (3, 7, 9), True, True),
+    matmul_row((7, 9), (3, 9, 1)),
     matmul_row((1, 37), (37, 19)),
     matmul_row((19, 37), (37, 1)),
     matmul_row((5, 1), (1, 3)),
@@ -103,6 +130,9 @@ ROWS = [
     Row(WithBias(ConvTranspose(window((2, 2), 2), 1, (6, 4))), (2, 3, 3, 2), (3, 5, 2, 2), (1, 5, 1, 1)),
     *conv_rows((2, 3, 7, 6), 5, SAME, accepted=NUMBERS),
     *conv_rows((2, 33, 9, 10), 35, SAME),
+    *each_example_rows(3, (2, 17, 9, 10), 19, SAME),
+    *each_example_rows(2, (2, 6, 7, 6), 4, UNEVEN, 2),
+    *each_example_rows(2, (1, 5, 4, 3), 5, SAME, 5),
     *conv_rows((2, 19, 3, 5), 7, window((1, 1))),
     *conv_rows((1, 5, 6, 7), 3, window((1, 1), 2)),
     *conv_rows((1, 3, 12, 11), 4, window((7, 7), 2, padding=3)),

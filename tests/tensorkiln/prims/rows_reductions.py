@@ -5,7 +5,14 @@ import numpy as np
 from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import ALL, FLOATS, NUMBERS
 from tensorkiln.prims.broadcast import Sum
-from tensorkiln.prims.norm import Normalize, NormalizeGrad, Standardize, _CentredSums
+from tensorkiln.prims.norm import (
+    Normalize,
+    NormalizeGrad,
+    NormalizeGradGrad,
+    Standardize,
+    _CentredSums,
+    _plus_line,
+)
 from tensorkiln.prims.reduce import ArgExtreme, ArgSort, CumSum, Max, Mean, Min, Prod
 from tensorkiln.prims.softmax import (
     CrossEntropy,
@@ -83,6 +90,17 @@ def norm_rows(shape, axes, parameter_shape):
     return [
         Row(Normalize(axes, EPS), Arg(shape, 3, 7), parameter, parameter, formula=normalized, slack=2),
         Row(NormalizeGrad(axes, EPS), shape, shape, *statistics, parameter),
+        Row(
+            NormalizeGradGrad(axes, EPS),
+            shape,
+            parameter,
+            parameter,
+            shape,
+            shape,
+            *statistics,
+            parameter,
+            slack=4,
+        ),
         Row(Standardize(EPS), shape, *statistics, parameter, parameter, formula=standardized),
     ]
 
@@ -93,6 +111,7 @@ def zero_where_small(*earlier):
 
 
 ROWS = [
+    Row(_plus_line, (3, 5), (3, 5), (5,), (5,), (5,), formula=lambda t, x, m, a, b: t + (x - m) * a + b),
     *reductions(Sum, np.sum, NUMBERS, FULL + HOLLOW),
     *reductions(Mean, np.mean, FLOATS, FULL),
     *reductions(Max, np.max, ALL, FULL),

@@ -1,23 +1,27 @@
-"""Lowering rules for convolution: depthwise, Winograd, or a contraction over a view of the windows."""
+"""Lowering rules for convolution: depthwise, Winograd, or a contraction over a view of the windows.
+
+Here `w` is a stack of filters, one for each of as many equal runs of images. Mostly there is just one.
+"""
 
 import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from ...core.shapes import shifted
 from ...core.values import Shape
-from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose
+from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.slicing import along
 from ...prims.window import Window
 from . import winograd
 from .ahead import arranged_ahead, is_constant
 from .buffer import Buffer, channels_last
 from .contraction import contract
-from .loops import copy, copy_into, fill
+from .loops import copy, copy_into, fill, reshaped
 from .products import lowers_product
 from .program import Program, ceil_div
 from .rules import result_spec
-from .tail import Tail, take
+from .tail import NO_FINISH, Finish, Tail, take
 from .windows import depthwise_filter, filter_order, slide
 
 
@@ -80,34 +84,85 @@ def _pixels(image: Buffer, groups: int) -> Buffer:
     return image.split(1, groups).permuted((1, 0, *range(3, image.ndim + 1), 2))
 
 
+def _by_example(view: Buffer, w: Buffer) -> Buffer:
+    """(group, image, ...) as (example, group, image, ...)."""
+    return view.split(1, w.shape[0]).permuted((1, 0, *range(2, view.ndim + 1)))
+
+
 def _taps(w: Buffer, groups: int, transposed: bool = False) -> Buffer:
-    """The view (group, *taps, in, out), or with those two exchanged."""
-    return w.split(0, groups).permuted((0, *range(3, w.ndim + 1), *((1, 2) if transposed else (2, 1))))
+    """The view (example, group, *taps, in, out), or with those two exchanged."""
+    return w.split(1, groups).permuted((0, 1, *range(4, w.ndim + 1), *((2, 3) if transposed else (3, 2))))
+
+
+def _stack_of(w: Buffer) -> Buffer:
+    return w.broadcast((1, *w.shape))
+
+
+def _filter_at(w: Buffer, example: int) -> Buffer:
+    return w.view(w.shape[1:], w.strides[1:], example * w.strides[0])
+
+
+def _for_winograd(w: Buffer) -> Buffer:
+    return w if w.shape[0] > 1 else _filter_at(w, 0)
+
+
+def _each_example(w: Buffer, *images: Buffer) -> Iterator[tuple[Buffer, ...]]:
+    count = images[0].shape[0] // w.shape[0]
+    for example in range(w.shape[0]):
+        run = range(example * count, (example + 1) * count)
+        yield _filter_at(w, example), *[image.sliced(along(image.shape, 0, run)) for image in images]
 
 
 def _is_depthwise(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> bool:
-    return prim.window.rank > 0 and w.shape[:2] == (prim.groups, 1)
+    return prim.window.rank > 0 and w.shape[1:3] == (prim.groups, 1)
+
+
+def _slide(
+    program: Program,
+    window: Window,
+    x: Buffer,
+    w: Buffer,
+    out: Buffer,
+    transposed: bool,
+    finish: Callable[[], Finish],
+) -> None:
+    tail = finish() if w.shape[0] == 1 else NO_FINISH
+    for filters, source, target in _each_example(w, x, out):
+        operands = {"filter": arranged_ahead(program, filters, filter_order(filters.ndim))}
+        slide(program, "dot", window, source, target, transposed, tail, operands)
+
+
+def _one_example(image: Buffer, w: Buffer) -> Shape:
+    return (image.shape[0] // w.shape[0], *image.shape[1:])
 
 
 def _plan_winograd(program: Program, x: Buffer, w: Buffer, out: Buffer) -> winograd.Forward | None:
-    return winograd.plan_forward(program.machine, x.shape[1], out.shape, is_constant(w))
+    return winograd.plan_forward(
+        program.machine, x.shape[1], _one_example(out, w), is_constant(w), w.shape[0]
+    )
 
 
-@lowers_product(Conv)
-def _conv(program: Program, prim: Conv, x: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
+def _forward(
+    program: Program, prim: Conv, x: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
+) -> None:
     window, groups = prim.window, prim.groups
-    out = program.empty(*result_spec(prim, x, w), channels_last(x.ndim))
-    finish = take(tail, out, 1)
     if _is_depthwise(prim, w):
-        operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
-        slide(program, "dot", window, x, out, finish=finish, operands=operands)
+        _slide(program, window, x, w, out, False, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, x, w, out)):
-        winograd.forward(program, plan, x, w, out, [before for before, _ in window.padding], finish)
+        winograd.forward(
+            program, plan, x, _for_winograd(w), out, [before for before, _ in window.padding], finish()
+        )
     else:
         sweeps = _sweeps(window, out.shape[2:])
         windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
-        contract(program, windows, _taps(w, groups), _pixels(out, groups), 1, finish)
-    return out
+        contract(
+            program,
+            _by_example(windows, w),
+            _taps(w, groups),
+            _by_example(_pixels(out, groups), w),
+            2,
+            finish(),
+        )
 
 
 def _phases(window: Window, axis: int, length: int) -> list[tuple[range, range, _Sweep]]:
@@ -126,23 +181,18 @@ def _phases(window: Window, axis: int, length: int) -> list[tuple[range, range, 
     return phases
 
 
-@lowers_product(ConvTranspose)
-def _conv_transpose(program: Program, prim: ConvTranspose, y: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
+def _transpose(
+    program: Program, prim: ConvTranspose, y: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
+) -> None:
     window, groups = prim.window, prim.groups
-    out = program.empty(*result_spec(prim, y, w), channels_last(y.ndim))
     if _is_depthwise(prim, w):
-        operands = {"filter": arranged_ahead(program, w, filter_order(w.ndim))}
-        slide(program, "dot", window, y, out, True, take(tail, out, 1), operands)
+        _slide(program, window, y, w, out, True, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
-        flipped = w.sliced((*map(range, w.shape[:2]), range(2, -1, -1), range(2, -1, -1))).permuted(
-            (1, 0, 2, 3)
-        )
-        winograd.forward(
-            program, plan, y, flipped, out, [2 - before for before, _ in window.padding], take(tail, out, 1)
-        )
+        flipped = w.sliced((*map(range, w.shape[:3]), *[range(2, -1, -1)] * 2)).permuted((0, 2, 1, 3, 4))
+        before = [2 - before for before, _ in window.padding]
+        winograd.forward(program, plan, y, _for_winograd(flipped), out, before, finish())
     else:
         _transpose_by_phases(program, prim, y, w, out)
-    return out
 
 
 def _transpose_by_phases(program: Program, prim: ConvTranspose, y: Buffer, w: Buffer, out: Buffer) -> None:
@@ -156,27 +206,72 @@ def _transpose_by_phases(program: Program, prim: ConvTranspose, y: Buffer, w: Bu
     padded = _padded(program, y, [[sweep for _, _, sweep in axis] for axis in phases])
     for chosen in itertools.product(*phases):
         part = out.sliced((*map(range, out.shape[:2]), *[positions for positions, _, _ in chosen]))
-        filters = w.sliced((*map(range, w.shape[:2]), *[taps for _, taps, _ in chosen]))
+        filters = w.sliced((*map(range, w.shape[:3]), *[taps for _, taps, _ in chosen]))
         windows = _windows(padded, [sweep for _, _, sweep in chosen], prim.groups)
-        contract(program, windows, _taps(filters, prim.groups, True), _pixels(part, prim.groups), 1)
+        targets = _by_example(_pixels(part, prim.groups), w)
+        contract(program, _by_example(windows, w), _taps(filters, prim.groups, True), targets, 2)
+
+
+def _filter_grad(program: Program, prim: ConvFilterGrad, x: Buffer, y: Buffer, w: Buffer) -> None:
+    window, groups, rank = prim.window, prim.groups, prim.window.rank
+    if _is_depthwise(prim, w):
+        for filters, image, grad in _each_example(w, x, y):
+            depthwise_filter(program, window, image, grad, filters)
+    elif winograd.applies(window, groups) and (
+        plan := winograd.plan_filter_grad(program.machine, x.shape[1], _one_example(y, w), w.shape[0])
+    ):
+        winograd.filter_grad(program, plan, x, y, _for_winograd(w), [before for before, _ in window.padding])
+    else:
+        sweeps = _sweeps(window, y.shape[2:])
+        windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
+        by_tap = _by_example(windows, w).permuted((0, 1, *range(rank + 3, 2 * rank + 4), *range(2, rank + 3)))
+        y = y if y.has_dense_axis(1) else copy(program, y, channels_last(y.ndim))
+        contract(program, by_tap, _by_example(_pixels(y, groups), w), _taps(w, groups), 2)
+
+
+def _to_images(
+    program: Program, prim: Any, x: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
+) -> None:
+    """`finish` is called only by a kernel that then does the work which it returns."""
+    (_forward if isinstance(prim, Conv) else _transpose)(program, prim, x, w, out, finish)
+
+
+def _conv(program: Program, prim: Any, x: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
+    out = program.empty(*result_spec(prim, x, w), channels_last(x.ndim))
+    _to_images(program, prim, x, _stack_of(w), out, lambda: take(tail, out, 1))
+    return out
+
+
+lowers_product(Conv)(_conv)
+lowers_product(ConvTranspose)(_conv)
 
 
 @lowers_product(ConvFilterGrad)
 def _conv_filter_grad(
     program: Program, prim: ConvFilterGrad, x: Buffer, y: Buffer, tail: Tail | None
 ) -> Buffer:
-    window, groups, rank = prim.window, prim.groups, prim.window.rank
     out = program.empty(*result_spec(prim, x, y), filter_order(x.ndim))
-    if _is_depthwise(prim, out):
-        depthwise_filter(program, window, x, y, out)
-    elif winograd.applies(window, groups) and (
-        plan := winograd.plan_filter_grad(program.machine, x.shape[1], y.shape)
-    ):
-        winograd.filter_grad(program, plan, x, y, out, [before for before, _ in window.padding])
+    _filter_grad(program, prim, x, y, _stack_of(out))
+    return out
+
+
+def _all_images(program: Program, stack: Buffer) -> Buffer:
+    """(example, image, ...) as (image, ...)."""
+    shape = (stack.shape[0] * stack.shape[1], *stack.shape[2:])
+    return stack.reshaped(shape) or reshaped(
+        program, copy(program, stack, (0, 1, *range(3, stack.ndim), 2)), shape
+    )
+
+
+@lowers_product(EachExample)
+def _each_conv(program: Program, prim: EachExample, x: Buffer, y: Buffer, tail: Tail | None) -> Buffer:
+    spec, images = result_spec(prim, x, y), _all_images(program, x)
+    if isinstance(prim.convolution, ConvFilterGrad):
+        out = program.empty(*spec, (0, *shifted(filter_order(images.ndim))))
+        _filter_grad(program, prim.convolution, images, _all_images(program, y), out)
     else:
-        sweeps = _sweeps(window, y.shape[2:])
-        windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
-        by_tap = windows.permuted((0, *range(rank + 2, 2 * rank + 3), *range(1, rank + 2)))
-        y = y if y.has_dense_axis(1) else copy(program, y, channels_last(y.ndim))
-        contract(program, by_tap, _pixels(y, groups), _taps(out, groups), 1)
+        out = program.empty(*spec, (0, *shifted(channels_last(images.ndim))))
+        _to_images(
+            program, prim.convolution, images, y, _all_images(program, out), lambda: take(tail, out, 2)
+        )
     return out

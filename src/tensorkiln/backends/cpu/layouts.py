@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from ...graph.ir import Constant, Graph, Node
 from ...prims.broadcast import Reduction
-from ...prims.conv import Conv, ConvTranspose
+from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.pointwise import Pointwise
 from ...prims.quantized import IntegerConv
 from ...prims.shape import Arrange, Permute
 from ...prims.slicing import Concat, Slice, Update
-from ...prims.window import MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
-from .buffer import Block, Buffer, channels_last, dense_strides, leading_order
+from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
+from .buffer import Block, Buffer, dense_strides, leading_order
 
-_IMAGES = Conv, ConvTranspose, IntegerConv, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad
+_IMAGES = Conv, ConvTranspose, IntegerConv, MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
 
 
 def expected_layouts(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffer]) -> dict[Node, Buffer]:
@@ -44,8 +44,13 @@ def _view(node: Node, source: Buffer) -> Buffer | None:
 
 def _order(node: Node, args: Sequence[Buffer]) -> Sequence[int]:
     op, rank = node.op, node.spec.ndim
+    if isinstance(op, EachExample) and isinstance(op.convolution, ConvFilterGrad):
+        return (0, *range(3, rank), 2, 1)
+    if isinstance(op, EachExample):
+        return (0, 1, *range(3, rank), 2)
     if isinstance(op, _IMAGES) and rank > 2:
-        return channels_last(rank)
+        channel = max(rank - op.window.rank - 1, 0)
+        return (*range(channel), *range(channel + 1, rank), channel)
     if isinstance(op, Arrange):
         return op.order
     if isinstance(op, Pointwise):

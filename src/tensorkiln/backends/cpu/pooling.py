@@ -5,7 +5,7 @@ import math
 from ...core import dtypes
 from ...core.values import Shape
 from ...kernels.window import Combine
-from ...prims.window import MaxPool, MaxPoolGrad, SumPool, SumPoolGrad, Window
+from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad, Window
 from .buffer import Buffer, channels_last
 from .loops import arranged, converted, reshaped
 from .program import Program, UnsupportedError
@@ -68,3 +68,8 @@ def _sum_backward(program: Program, prim: SumPoolGrad, grad: Buffer) -> Buffer:
 @lowers(MaxPoolGrad, only=_TAKES)
 def _max_backward(program: Program, prim: MaxPoolGrad, grad: Buffer, x: Buffer, out: Buffer) -> Buffer:
     return _pool(program, "route", prim.window, x.shape, True, grad, peaks=out, original=x)
+
+
+@lowers(MaxPoolTangent, only=_TAKES)
+def _max_tangent(program: Program, prim: MaxPoolTangent, tangent: Buffer, x: Buffer, out: Buffer) -> Buffer:
+    return _pool(program, "pick", prim.window, out.shape, False, tangent, peaks=out, original=x)

@@ -96,7 +96,11 @@ def slide(
         "target": target,
         "operand": finish.operands,
     }
-    if combine == "route" or shape.size[-1] > _WIDEST_STENCIL or (transposed and 8 % shape.stride[-1]):
+    if (
+        combine in ("route", "pick")
+        or shape.size[-1] > _WIDEST_STENCIL
+        or (transposed and 8 % shape.stride[-1])
+    ):
         columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
         arguments["column_taps"] = program.table(columns)
         program.call(window(combine, finish.epilogue), {"lines": lines}, cycles, arguments)

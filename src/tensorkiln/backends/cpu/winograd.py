@@ -27,6 +27,8 @@ _FAR_COST, _MEMORY_COST = 0.12, 1.3
 _LINE_FLOATS = 16
 # With more input channels, fetching pixels is a small part of the work.
 _MOST_STREAMED = 128
+# Tiles per job where each example has its own filter: enough to pay for transforming that.
+_STACKED_TILES = 48
 
 
 def applies(window: Window, groups: int) -> bool:
@@ -72,20 +74,25 @@ class Forward(NamedTuple):
 
 
 @functools.lru_cache(1024)
-def plan_forward(machine: Machine, inputs: int, shape: Shape, constant: bool) -> Forward | None:
-    """The cheapest way to compute a result of `shape`, or None if that is direct convolution."""
+def plan_forward(
+    machine: Machine, inputs: int, shape: Shape, constant: bool, examples: int = 1
+) -> Forward | None:
+    """The cheapest way to compute `examples` results of `shape`, or None if that is direct convolution."""
     target, outputs, choices = machine.target, shape[1], []
-    for size, ready in itertools.product((2, 4), (False, True)):
+    for size, ready in itertools.product((2, 4), (False, True) if examples == 1 else (False,)):
         count = _tile_count(shape, size)
         most = _tiles_per_job(machine, 4 * (size + 2) ** 2 * inputs * outputs) if ready else 96
+        most = most if examples == 1 else _STACKED_TILES
         for tiles, width in itertools.product(
             block_sizes(count, most, target.tile_rows, machine.threads),
             block_sizes(outputs, outputs, target.panel, machine.threads),
         ):
             plan = Forward(0, size, tiles, width, ready)
-            choices.append(plan._replace(cycles=_forward_cycles(machine, plan, inputs, shape, constant)))
+            choices.append(
+                plan._replace(cycles=_forward_cycles(machine, plan, inputs, shape, constant, examples))
+            )
     best, pixels = min(choices), shape[0] * shape[2] * shape[3]
-    return best if best.cycles < direct_cycles(machine, pixels, inputs, outputs) else None
+    return best if best.cycles < examples * direct_cycles(machine, pixels, inputs, outputs) else None
 
 
 def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
@@ -95,7 +102,9 @@ def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
     return max(machine.target.lanes * 3 // 2, 12) if filter_bytes <= 5 * machine.cache_bytes else 48
 
 
-def _forward_cycles(machine: Machine, plan: Forward, inputs: int, shape: Shape, constant: bool) -> float:
+def _forward_cycles(
+    machine: Machine, plan: Forward, inputs: int, shape: Shape, constant: bool, examples: int
+) -> float:
     lanes, size, outputs = machine.target.lanes, plan.size, shape[1]
     count, planes = _tile_count(shape, size), (size + 2) ** 2
     tiles, vectors = min(plan.tiles, count), ceil_div(min(plan.outputs, outputs), lanes)
@@ -106,7 +115,7 @@ def _forward_cycles(machine: Machine, plan: Forward, inputs: int, shape: Shape, 
         each += inputs * vectors * _FILTER_COST[size]
     elif 4 * floats > machine.cache_bytes:
         each += inputs * vectors * planes * lanes * _FAR_COST / 4
-    cycles = makespan(machine, ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
+    cycles = makespan(machine, examples * ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
     if not plan.filters_ready:
         return cycles
     fetching = floats * _MEMORY_COST / machine.threads
@@ -123,8 +132,12 @@ def _raw_filter(w: Buffer, chunk: int) -> dict[str, Argument | Sequence[Argument
 def forward(
     program: Program, plan: Forward, x: Buffer, w: Buffer, y: Buffer, before: Sequence[int], finish: Finish
 ) -> None:
-    """Correlate `x`, after `before` rows and columns of padding, with `w`."""
-    (outputs, inputs), target, planes = w.shape[:2], program.target, (plan.size + 2) ** 2
+    """Correlate `x`, after `before` rows and columns of padding, with `w`.
+
+    With a fifth axis in front, `w` has a filter for each of so many equal runs of images.
+    """
+    examples = w.shape[0] if w.ndim == 5 else 1
+    (outputs, inputs), target, planes = w.shape[-4:-2], program.target, (plan.size + 2) ** 2
     ragged = bool(inputs % target.lanes or outputs % target.lanes)
     # With many tiles and a filter that is ready, narrow chunks keep the sums in cache.
     chunk = even_block(plan.outputs, 32 if plan.filters_ready and plan.tiles > 18 else 64, target.panel)
@@ -149,7 +162,13 @@ def forward(
         side.call(kernels.winograd_filters(plan.size, ragged), extents, 2 * w.size, arguments)
         return filters
 
-    if plan.filters_ready:
+    if w.ndim == 5:
+        w = w if w.has_dense_axis(1) else arranged_ahead(program, w, (0, 3, 4, 2, 1))
+        filter_arguments |= {
+            **_raw_filter(w.view(w.shape[1:], w.strides[1:]), chunk),
+            "example_step": w.strides[0],
+        }
+    elif plan.filters_ready:
         filter_arguments["filters"] = ahead(program, [w], ("winograd", plan.size, chunk, depth), transform)
     elif is_constant(w) and outputs % chunk == 0:
         # In the order in which it is read, the filter streams from memory.
@@ -159,9 +178,10 @@ def forward(
         given = w if w.has_dense_axis(0) else arranged_ahead(program, w, filter_order(4))
         filter_arguments |= _raw_filter(given, chunk)
     program.call(
-        kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue),
+        kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue, examples > 1),
         {
-            "tiles": (_tile_count(y.shape, plan.size), plan.tiles),
+            **({"examples": (examples, 1)} if examples > 1 else {}),
+            "tiles": (_tile_count(y.shape, plan.size) // examples, plan.tiles),
             "outputs": (outputs, round_up(plan.outputs, chunk)),
         },
         plan.cycles * program.threads,
@@ -194,33 +214,33 @@ class FilterGrad(NamedTuple):
 
 
 @functools.lru_cache(1024)
-def plan_filter_grad(machine: Machine, inputs: int, shape: Shape) -> FilterGrad | None:
+def plan_filter_grad(machine: Machine, inputs: int, shape: Shape, examples: int = 1) -> FilterGrad | None:
     target, outputs = machine.target, shape[1]
     lanes, choices = target.lanes, []
     rows, width = even_block(inputs, 192, _LINE_FLOATS), even_block(outputs, 64, target.panel)
     used, vectors = min(rows, inputs), ceil_div(min(width, outputs), lanes)
     for size in 2, 4:
         count, planes = _tile_count(shape, size), (size + 2) ** 2
-        for tiles in block_sizes(count, count, 1, machine.threads):
+        for tiles in block_sizes(count, count, 1, machine.threads) if examples == 1 else [count]:
             each: float = tiles * (ceil_div(used, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
             each += (
                 planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * _OUTPUT_COST[size]
             )
             pieces = ceil_div(count, tiles)
-            jobs = pieces * ceil_div(inputs, rows) * ceil_div(outputs, width)
+            jobs = examples * pieces * ceil_div(inputs, rows) * ceil_div(outputs, width)
             summing = (pieces > 1) * pieces * 9 * inputs * outputs * 5 * _FAR_COST
             choices.append(FilterGrad(makespan(machine, jobs, each) + summing, size, tiles, rows, width))
     best, pixels = min(choices), shape[0] * shape[2] * shape[3]
-    return best if best.cycles < direct_cycles(machine, pixels, inputs, outputs) else None
+    return best if best.cycles < examples * direct_cycles(machine, pixels, inputs, outputs) else None
 
 
 def filter_grad(
     program: Program, plan: FilterGrad, x: Buffer, y: Buffer, w: Buffer, before: Sequence[int]
 ) -> None:
-    """Store the gradient in `w`, which is dense in `filter_order`."""
-    (outputs, inputs), lanes, planes = w.shape[:2], program.target.lanes, (plan.size + 2) ** 2
+    """Store the gradient in `w`, which is dense in `filter_order`, or has one per block of tiles."""
+    (outputs, inputs), lanes, planes = w.shape[-4:-2], program.target.lanes, (plan.size + 2) ** 2
     count = _tile_count(y.shape, plan.size)
-    pieces = ceil_div(count, plan.tiles)
+    pieces = 1 if w.ndim == 5 else ceil_div(count, plan.tiles)
     partials = program.empty((pieces, w.size), w.dtype).view((pieces, *w.shape), (w.size, *w.strides))
     depth = even_block(plan.tiles, 64 if plan.inputs > 64 else 32)
     image_row = _plane(plan.inputs)
