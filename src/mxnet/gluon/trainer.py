@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from .. import autograd
 from ..context import Context
 from ..kvstore import KVStore, KVStoreBase, create
 from ..optimizer.base import Optimizer, Updater
+from ..optimizer.optimizer import SGLD
 from .parameter import Parameter, ParameterDict
 
 __all__ = ["Trainer"]
@@ -57,6 +59,15 @@ class Trainer:
         if update_on_kvstore and self._kvstore is None:
             raise ValueError("update_on_kvstore=True needs a kvstore")
         self._update_on_kvstore = update_on_kvstore
+        kind = self._kvstore.type if isinstance(self._kvstore, KVStore) else ""
+        self._distributed = kind.startswith("dist")
+        if "async" in kind and update_on_kvstore is False:
+            raise ValueError(
+                "an asynchronous kvstore runs the optimizer, so update_on_kvstore cannot be False"
+            )
+        # Otherwise every worker takes the same step by itself, which needs no noise to be shared.
+        self._store_updates = "async" in kind or (self._distributed and isinstance(optimizer, SGLD))
+        self._store_has_optimizer = False
         self._stored: set[int] = set()
 
     def _adopt(self, optimizer: Optimizer) -> None:
@@ -87,6 +98,11 @@ class Trainer:
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """`allreduce_grads`, and then `update`."""
         self._optimizer.rescale_grad = self._scale / batch_size
+        if self._store_updates:
+            self._step_in_store(ignore_stale_grad)
+            return
+        if self._distributed and ignore_stale_grad:
+            self._zero_stale_grads()
         self._allreduce_grads()
         self._update(
             ignore_stale_grad, once=self._kvstore is not None and self._update_on_kvstore is not False
@@ -94,6 +110,7 @@ class Trainer:
 
     def allreduce_grads(self) -> None:
         """Replace each context's gradients by their sum."""
+        self._refuse_if_store_updates("allreduce_grads")
         self._allreduce_grads()
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
@@ -102,11 +119,54 @@ class Trainer:
         A gradient that no backward pass has written since the last step is an error, or with
         `ignore_stale_grad` leaves its parameter alone.
         """
+        self._refuse_if_store_updates("update")
         self._optimizer.rescale_grad = self._scale / batch_size
         self._update(ignore_stale_grad)
 
+    def _refuse_if_store_updates(self, op: str) -> None:
+        if self._store_updates:
+            raise ArgumentError(f"Trainer.{op}: this kvstore runs the optimizer itself; call step instead")
+
+    def _shared(self) -> dict[int, Parameter]:
+        """The parameters with gradients, by index. Those that are new to the store get worker 0's values."""
+        store: Any = self._kvstore
+        ready: dict[int, Any] = {i: param for i, param in enumerate(self._params) if param._data is not None}
+        if new := [index for index in ready if index not in self._stored]:
+            store.broadcast(new, [ready[i]._data[0] for i in new], [ready[i]._data for i in new])
+            self._stored.update(new)
+        if self._store_updates and not self._store_has_optimizer:
+            store.set_optimizer(self._optimizer)
+            self._store_has_optimizer = True
+        return {index: param for index, param in ready.items() if param.grad_req != "null"}
+
+    def _zero_stale_grads(self) -> None:
+        """Another worker may have used a parameter that this one has not, and all must step alike."""
+        for param in self._shared().values():
+            for weight, grad in zip(param._check_and_get(param._data, list), param.list_grad(), strict=True):
+                if not weight._fresh_grad:
+                    grad[:], weight._fresh_grad = 0, True
+
+    def _step_in_store(self, ignore_stale_grad: bool) -> None:
+        store: Any = self._kvstore
+        if ignore_stale_grad and "async" not in store.type:
+            self._zero_stale_grads()
+        due, shared = dict(self._due(ignore_stale_grad)), self._shared()
+        weights = [param._check_and_get(param._data, list) for param in shared.values()]
+        if self._amp_loss_scaler is not None:
+            skipped = self._amp_loss_scaler.has_overflow(self._params)
+            if skipped if "async" in store.type else any(store._group.all_gather_objects(skipped)):
+                due = {}
+        store.push(list(due), [param.list_grad() for param in due.values()])
+        store.pull(list(shared), weights, ignore_sparse=False)
+        for weight in itertools.chain(*weights):
+            weight._fresh_grad = False
+
     def _allreduce_grads(self) -> None:
         store = self._kvstore
+        if store is not None and self._distributed:
+            shared = self._shared()
+            store.pushpull(list(shared), [param.list_grad() for param in shared.values()])
+            return
         if store is None or (len(self._contexts) == 1 and isinstance(store, KVStore)):
             return
         for index, param in enumerate(self._params):
@@ -118,9 +178,7 @@ class Trainer:
             if param.grad_req != "null":
                 store.pushpull(index, param.list_grad(), priority=-index)
 
-    def _update(self, ignore_stale_grad: bool = False, once: bool = False) -> None:
-        if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
-            return
+    def _due(self, ignore_stale_grad: bool) -> list[tuple[int, Parameter]]:
         due = []
         for index, param in enumerate(self._params):
             if param.grad_req == "null" or (param._deferred_init and ignore_stale_grad):
@@ -134,8 +192,13 @@ class Trainer:
                 )
             if any(fresh):
                 due.append((index, param))
+        return due
+
+    def _update(self, ignore_stale_grad: bool = False, once: bool = False) -> None:
+        if self._amp_loss_scaler is not None and self._amp_loss_scaler.has_overflow(self._params):
+            return
         with autograd.pause():
-            for index, param in due:
+            for index, param in self._due(ignore_stale_grad):
                 weights, grads = param._check_and_get(param._data, list), param.list_grad()
                 for position, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
                     if once and position:
@@ -146,12 +209,21 @@ class Trainer:
 
     def save_states(self, fname: Any) -> None:
         """Write the optimizer and its state, such as momentum."""
+        if self._kvstore is not None and self._store_has_optimizer:
+            self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
+            return
         states = self._updaters[0].get_states(dump_optimizer=True)
         with atomic_write(fname) as file:
             file.write(states)
 
     def load_states(self, fname: Any) -> None:
         """Read what `save_states` wrote."""
+        if self._store_updates:
+            store: Any = self._kvstore
+            self._shared()
+            store.load_optimizer_states(fname)
+            self._adopt(store._optimizer_updater().optimizer)
+            return
         states = Path(fname).read_bytes()
         for updater in self._updaters:
             updater.set_states(states)

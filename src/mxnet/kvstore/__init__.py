@@ -1,6 +1,6 @@
-"""Key-value stores that add up gradients across the devices of one process."""
+"""Key-value stores that add up gradients across devices and workers."""
 
 from .base import KVStoreBase, create
-from .kvstore import KVStore
+from .kvstore import KVStore, KVStoreServer
 
-__all__ = ["KVStore", "KVStoreBase", "create"]
+__all__ = ["KVStore", "KVStoreBase", "KVStoreServer", "create"]

@@ -7,6 +7,8 @@ from ..base import MXNetError
 Class = TypeVar("Class", bound=type)
 
 _LOCAL = ("local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
+_SYNCHRONOUS = ("dist", "dist_sync", "dist_device_sync", "dist_sync_device")
+_ASYNCHRONOUS = ("dist_async", "dist_device_async", "dist_async_device")
 
 
 class KVStoreBase:
@@ -55,7 +57,7 @@ class KVStoreBase:
 
 
 def create(name: str = "local") -> Any:
-    """A store of a local kind ("local", "device", "nccl"), or of a registered class."""
+    """A store of a local kind ("local", "device", "nccl"), a distributed one, or a registered class."""
     from .kvstore import KVStore
 
     if not isinstance(name, str):
@@ -63,8 +65,13 @@ def create(name: str = "local") -> Any:
     kind = name.lower()
     if kind in KVStoreBase.kv_registry:
         return KVStoreBase.kv_registry[kind]()
+    if kind in _SYNCHRONOUS + _ASYNCHRONOUS:
+        from .distributed import AsyncKVStore, SyncKVStore
+
+        return SyncKVStore(kind) if kind in _SYNCHRONOUS else AsyncKVStore(kind)
     if kind not in _LOCAL:
         raise MXNetError(
-            f"there is no key-value store {name!r}: only 'local', 'device' and 'nccl', within one process"
+            f"there is no key-value store {name!r}; use 'local', 'device', 'nccl', 'dist_sync', "
+            "'dist_device_sync' or 'dist_async'"
         )
     return KVStore(kind)

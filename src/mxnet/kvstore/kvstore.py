@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,26 +88,41 @@ class KVStore(KVStoreBase):
         """Send each key the sum of its arrays."""
         with autograd.pause():
             for name, arrays in _by_key(key, value):
-                stored = self._stored(name, arrays)
-                arrays = [array.as_in_context(stored.context) for array in arrays]
-                if self._threshold is not None and len(arrays) > 1:
-                    arrays = [self._compressed((name, i), a, self._threshold) for i, a in enumerate(arrays)]
-                total = functools.reduce(operator.add, arrays)
-                if self._updater is None:
-                    self._arrays[name] = total.copy()
-                else:
-                    self._updater(name, total, stored)
+                self._take(name, self._summed(name, arrays, self._stored(name, arrays)))
+
+    def _compresses(self, arrays: Sequence[NDArray]) -> bool:
+        return len(arrays) > 1
+
+    def _summed(self, name: Key, arrays: list[NDArray], like: NDArray) -> Any:
+        arrays = [array.as_in_context(like.context) for array in arrays]
+        if self._threshold is not None and self._compresses(arrays):
+            arrays = [self._compressed((name, i), a, self._threshold) for i, a in enumerate(arrays)]
+        return functools.reduce(operator.add, arrays)
+
+    def _take(self, name: Key, total: NDArray) -> None:
+        if self._updater is None:
+            self._arrays[name] = total.copy()
+        else:
+            self._updater(name, total, self._arrays[name])
+
+    def _fetch(self, names: Iterable[Key]) -> dict[Key, NDArray]:
+        return self._arrays
+
+    def _rows(self, name: Key, row_ids: NDArray) -> Any:
+        return retained_rows(self._arrays[name], row_ids)
 
     def pull(self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True) -> None:
         """Copy each key's value to its arrays in `out`."""
         if out is None:
             raise MXNetError("KVStore.pull needs `out`")
+        wanted = []
+        for name, targets in _by_key(key, out):
+            self._stored(name, targets)
+            wanted += [(name, target) for target in targets if target.stype == "default" or not ignore_sparse]
+        arrays = self._fetch(name for name, _ in wanted)
         with autograd.pause():
-            for name, targets in _by_key(key, out):
-                stored = self._stored(name, targets)
-                for target in targets:
-                    if target.stype == "default" or not ignore_sparse:
-                        stored.copyto(target)
+            for name, target in wanted:
+                arrays[name].copyto(target)
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """`push`, and then `pull` to `out` or else to `value`."""
@@ -127,7 +142,8 @@ class KVStore(KVStoreBase):
         rows = [row_ids] if isinstance(row_ids, NDArray) else list(row_ids)
         rows = [ids for entry in rows for ids in ([entry] if isinstance(entry, NDArray) else entry)]
         for (name, target), ids in zip(pairs, rows * len(pairs) if len(rows) == 1 else rows, strict=True):
-            retained_rows(self._stored(name, [target]), ids).copyto(target)
+            self._stored(name, [target])
+            self._rows(name, ids).copyto(target)
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
         """Round each device's gradient to -threshold, 0 or threshold, and carry the error forward."""
@@ -140,7 +156,7 @@ class KVStore(KVStoreBase):
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """Treat pushed sums as gradients of the stored arrays."""
-        self._updater = Updater(optimizer)
+        self._set_updater(Updater(optimizer))
 
     def _set_updater(self, updater: Callable[[Key, NDArray, NDArray], None]) -> None:
         self._updater = updater
@@ -153,13 +169,29 @@ class KVStore(KVStoreBase):
             raise MXNetError("this store has no optimizer; call set_optimizer first")
         return self._updater
 
+    def _states_to_save(self) -> Updater:
+        return self._optimizer_updater()
+
     def save_optimizer_states(self, fname: str, dump_optimizer: bool = False) -> None:
-        states = self._optimizer_updater().get_states(dump_optimizer)
+        states = self._states_to_save().get_states(dump_optimizer)
         with atomic_write(fname) as file:
             file.write(states)
 
     def load_optimizer_states(self, fname: str) -> None:
         self._optimizer_updater().set_states(Path(fname).read_bytes())
+
+
+class KVStoreServer:
+    """Workers are their own servers, so a script never needs one."""
+
+    def __init__(self, kvstore: KVStore) -> None:
+        self.kvstore = kvstore
+
+    def run(self) -> None:
+        """Do nothing more than serve this worker's keys, until all other workers have finished."""
+        from tensorkiln.distributed import job
+
+        job.leave()
 
 
 def retained_rows(array: NDArray, row_ids: NDArray) -> Any:
