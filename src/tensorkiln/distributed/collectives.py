@@ -142,11 +142,15 @@ def broadcast(x: Value, group: Group | None = None, label: str = "") -> Value:
     def forward(value: Value) -> Value:
         return exchange(op, ranks, value, value.shape, lambda way, a: way.broadcast(a, 0))
 
-    def pull(grad: Value) -> Value:
-        total = all_reduce(grad, ranks)
-        return zeros_like(total) if ranks.rank else total
+    return _with_pullback(op, x, forward, lambda grad: _sum_on_root(grad, ranks))
 
-    return _with_pullback(op, x, forward, pull)
+
+def _sum_on_root(x: Value, group: Group) -> Value:
+    def forward(value: Value) -> Value:
+        total = all_reduce(value, group)
+        return zeros_like(total) if group.rank else total
+
+    return _with_pullback("gradient of broadcast", x, forward, lambda grad: broadcast(grad, group))
 
 
 def all_to_all(x: Value, group: Group | None = None, split_axis: int = 0, concat_axis: int = 0) -> Value:
