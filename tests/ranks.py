@@ -28,13 +28,15 @@ class Cases(dict):
         def work():
             from tensorkiln.distributed import get_rank
 
-            signal.alarm(240)
+            signal.alarm(120)
             failures = {}
             for name, case in self.items():
                 try:
                     case(get_rank())
                 except (Exception, pytest.fail.Exception):
                     failures[name] = f"rank {get_rank()}: {traceback.format_exc()}"
+                    # The ranks may now be out of step, and never return this.
+                    print(failures[name], file=sys.stderr, flush=True)
             return failures
 
         found = launcher(work, count)

@@ -125,6 +125,21 @@ def an_asynchronous_trainer_learns_and_saves_all_states(rank):
         trainer.allreduce_grads()
 
 
+def fitted(x, y, kvstore):
+    layer = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, name="fc")
+    module = mx.mod.Module(mx.sym.LinearRegressionOutput(layer, mx.sym.var("y")), label_names=["y"])
+    batches = mx.io.NDArrayIter(x, {"y": y}, batch_size=len(x) // 2)
+    module.fit(batches, eval_metric="mse", kvstore=kvstore, initializer=mx.init.One(), num_epoch=2)
+    return module.get_params()[0]["fc_weight"].asnumpy()
+
+
+@case
+def a_module_fits_as_one_worker_does_on_the_doubled_batch(rank):
+    x = np.random.default_rng(0).normal(size=(8, 4)).astype("float32")
+    own = x[rank::2]
+    assert_allclose(fitted(own[:, 1:], own[:, 0], "dist_sync"), fitted(x[:, 1:], x[:, 0], "local"), rtol=1e-6)
+
+
 @pytest.fixture(scope="module")
 def failures(tmp_path_factory):
     FOLDER.append(tmp_path_factory.mktemp("states"))

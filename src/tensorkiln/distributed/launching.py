@@ -105,7 +105,7 @@ def _meet(
     watcher, *links = links
     watcher.ask("watch", placement.size)
     for number, link in zip(numbers, links, strict=True):
-        link.offer(number, placement.size, f"launcher {placement.first}")
+        link.offer(number, placement.size)
     return watcher, links, max(link.admitted() for link in links)
 
 
@@ -224,7 +224,7 @@ def join_at(host: str, port: int, rank: int, size: int) -> bool:
     mpi.require()
     watcher, link = Link.to(host, port), Link.to(host, port)
     watcher.ask("watch", size)
-    link.offer(rank, size, socket.gethostname())
+    link.offer(rank, size)
     hosts = link.admitted()
 
     def watch() -> None:

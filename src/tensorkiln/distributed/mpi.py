@@ -50,6 +50,9 @@ def start() -> Any:
     package.rc.finalize = False
     if (library := _library_of_wheel()) is not None:
         os.environ.setdefault("MPI4PY_LIBMPI", library)
+    if not _sys_shows_our_network():
+        # UCX, MPICH's first choice, finds network devices in /sys, and libfabric by asking the kernel.
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
     from mpi4py import MPI
 
     if not MPI.Is_initialized():
@@ -58,6 +61,14 @@ def start() -> Any:
         raise RuntimeError("Tensorkiln needs an MPI library with MPI_THREAD_MULTIPLE")
     forget_manager()
     return MPI
+
+
+def _sys_shows_our_network() -> bool:
+    """False in a network namespace that still has its parent's /sys."""
+    import socket
+
+    listed = Path("/sys/class/net")
+    return not listed.is_dir() or {name for _, name in socket.if_nameindex()} <= set(os.listdir(listed))
 
 
 def _library_of_wheel() -> str | None:

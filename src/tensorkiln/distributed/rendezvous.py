@@ -45,6 +45,7 @@ def patience() -> float:
 @dataclass(eq=False)
 class _Peer:
     connection: socket.socket
+    # Empty for a peer on this host.
     address: str = ""
     received: bytearray = field(default_factory=bytearray)
     job: _Job | None = None
@@ -162,7 +163,8 @@ class Rendezvous:
             _tune(connection)
             # A peer that does not read must not stall the others for good.
             connection.settimeout(5)
-            self._peers.append(peer := _Peer(connection, address[0]))
+            local = address[0] == connection.getsockname()[0] or address[0].startswith("127.")
+            self._peers.append(peer := _Peer(connection, "" if local else address[0]))
             selector.register(connection, selectors.EVENT_READ, peer)
 
     def _read(self, peer: _Peer) -> bool:
@@ -325,9 +327,9 @@ class Link:
             self.send(*items)
             return self.receive()
 
-    def offer(self, rank: int, size: int, host: str) -> None:
-        """Announce a rank, and a name that those on its host share. `admitted` waits for the others."""
-        self.send("join", size, rank, host)
+    def offer(self, rank: int, size: int) -> None:
+        """Announce a rank. `admitted` then waits for all the others."""
+        self.send("join", size, rank, socket.gethostname())
 
     def admitted(self) -> int:
         """The number of hosts in the job, once all its ranks have been announced."""
