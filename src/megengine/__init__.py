@@ -76,7 +76,7 @@ __all__ = [
 ]
 
 # These take long to import, so they load on first use.
-_LAZY = ("amp", "dtr", "_internal", "quantization", "data", "distributed", "hub", "jit")
+_LAZY = ("amp", "traced_module", "dtr", "_internal", "quantization", "data", "distributed", "hub", "jit")
 
 
 def __getattr__(name: str) -> ModuleType:

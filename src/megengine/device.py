@@ -57,6 +57,10 @@ class CompNode:
     def __reduce__(self) -> tuple[Any, ...]:
         return CompNode, (self.logical_name,)
 
+    def __setstate__(self, name: str) -> None:
+        # MegEngine stores a device so. It is only a label on a graph, which may have run on a GPU.
+        CompNode.__init__(self, "xpux" if name.startswith(_ACCELERATORS) else name)
+
 
 def _names(name: str) -> tuple[str, str]:
     if match := _NUMBERED.fullmatch("xpux" if name == "xpu" else name):

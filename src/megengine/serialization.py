@@ -29,8 +29,22 @@ MapLocation: TypeAlias = str | Mapping[str, str] | Callable[[str], str] | None
 
 # Our modules that a file may cause to be imported.
 _IMPORTABLE = re.compile(
-    r"megengine\.(tensor|device|core\.tensor\.dtype|(module|functional|optimizer|quantization)(\.\w+)*)"
+    r"megengine\.(tensor|device|core\.tensor\.dtype|core\._imperative_rt\.(common|ops)"
+    r"|(module|functional|optimizer|quantization|traced_module)(\.\w+)*)"
 )
+_GRAPH_PARTS = {
+    *(
+        "InternalGraph",
+        "NameSpace",
+        "TensorNode",
+        "ModuleNode",
+        "NodeMixin",
+        "TreeDef",
+        "LeafDef",
+        "ArgsIndex",
+    ),
+    *("Input", "GetAttr", "Constant", "CallMethod", "CallFunction", "Apply", "_ModuleState"),
+}
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive, as PyTorch and numpy.savez write",
     b"\x93NUMPY": "a NumPy file, which numpy.load opens",
@@ -39,6 +53,8 @@ _OTHER_FORMATS = {
     b"<": "a web page, perhaps from a failed download",
 }
 
+# While a file is read by the allow-list, the names that it holds as strings must pass that too.
+current_reader: ContextVar[pickles.RestrictedReader | None] = ContextVar("reader", default=None)
 _device_map: ContextVar[Callable[[str], str] | None] = ContextVar("device_map", default=None)
 
 
@@ -56,6 +72,13 @@ class _Reader(pickles.RestrictedReader):
         "pass trusted=True to megengine.load, or set TENSORKILN_TRUST_CHECKPOINTS=1."
     )
 
+    def load(self) -> Any:
+        token = current_reader.set(self)
+        try:
+            return super().load()
+        finally:
+            current_reader.reset(token)
+
     def find_other(self, module: str, name: str) -> Any:
         found = pickles.already_imported(module, name)
         if found is None and _IMPORTABLE.fullmatch(module):
@@ -69,6 +92,11 @@ class _Reader(pickles.RestrictedReader):
         is_our_data = home.startswith("megengine.") and issubclass(found, enum.Enum | tuple | CompNode)
         is_our_data |= home == "megengine.quantization.utils" and name in ("QParams", "LSQParams")
         is_our_data |= (home, name) == ("megengine.distributed.group", "Group")
+        is_our_data |= home == "megengine.core._imperative_rt.ops" or found is inspect.FullArgSpec
+        is_our_data |= home.startswith("megengine.traced_module.") and name in _GRAPH_PARTS
+        # These are classes that the user declared with `register_supported_type`.
+        declared = pickles.already_imported("megengine.traced_module.pytree", "registered") or ()
+        is_our_data |= found in declared
         return found if is_our_data or issubclass(found, Module | Tensor | Optimizer | LRScheduler) else None
 
     def may_call(self, cls: type) -> bool:

@@ -43,6 +43,6 @@ class Sequential(Module):
         return iter(self.layer_values)
 
     def forward(self, inp: Any) -> Any:
-        for key in self.layer_keys:
-            inp = getattr(self, key)(inp)
+        for layer in self.layer_values:
+            inp = layer(inp)
         return inp

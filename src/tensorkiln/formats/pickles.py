@@ -124,11 +124,18 @@ def _bare_instance(cls: type, base: Any, state: Any) -> Any:
     return object.__new__(cls)
 
 
+def _type_of(singleton: Any) -> type:
+    if singleton is not None and singleton is not Ellipsis:
+        raise ValueError("a class is stored in a way that only a trusted file may use")
+    return type(singleton)
+
+
 _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
     ("numpy.core.multiarray", "_reconstruct"): _empty_array,
     ("numpy.core.multiarray", "scalar"): _scalar_from,
     ("numpy.core.numeric", "_frombuffer"): _frombuffer,
     ("numpy", "dtype"): _new_dtype,
+    ("builtins", "type"): _type_of,
     ("_codecs", "encode"): _latin_1,
     ("copyreg", "_reconstructor"): _bare_instance,
 }
@@ -179,7 +186,7 @@ class RestrictedReader(pickle._Unpickler):
         module = "copyreg" if module == "copy_reg" else module.replace("numpy._core.", "numpy.core.")
         if stand_in := _STAND_INS.get((module, name)):
             return stand_in
-        if name in _PLAIN.get(module, "").split():
+        if name in _PLAIN.get(module, "").split() or (module, name) == ("builtins", "Ellipsis"):
             package = module.partition(".")[0]
             return getattr(__import__(package), name)
         if module == "numpy" and vars(np).get(name) in (*np.sctypeDict.values(),):
