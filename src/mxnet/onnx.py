@@ -94,7 +94,7 @@ def get_model_metadata(model_file: Any) -> dict[str, list[tuple[str, tuple[int, 
     """The names and shapes of the inputs and outputs, with 0 for an open length."""
     from tensorkiln.formats.onnx.files import read_proto
 
-    graph = read_proto(model_file).graph
+    graph = read_proto(model_file)[0].graph
     weights = {tensor.name for tensor in graph.initializer}
     return {
         key: [

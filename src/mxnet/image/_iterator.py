@@ -86,13 +86,10 @@ class ImageIter(DataIter):
     def hard_reset(self) -> None:
         """Start from the first image, with nothing carried over."""
         self._carried: list[Any] = []
-        self._wrapped = False
         self.reset()
 
     def reset(self) -> None:
-        # After a padded batch, the next epoch goes on from where the padding ended.
-        if not self._wrapped:
-            self._rewind()
+        self._rewind()
         self._wrapped = False
 
     def _rewind(self) -> None:
@@ -148,7 +145,8 @@ class ImageIter(DataIter):
         if not samples or (pad and self.last_batch_handle != "pad"):
             self._carried = samples if self.last_batch_handle == "roll_over" else []
             raise StopIteration
-        self._carried, self._wrapped = [], pad > 0
+        self._wrapped = pad > 0
+        pad, self._carried = self.batch_size - len(self._carried) if self._carried else pad, []
         while len(samples) < self.batch_size:
             self._rewind()
             self._fill(samples)

@@ -120,7 +120,12 @@ class BidirectionalCell(_Container):
         backwards, last = right.unroll(length, steps[::-1], last, layout, False)
         pairs = enumerate(zip(forwards, backwards[::-1], strict=True))
         outputs = [sym.Concat(*pair, dim=1, name=f"{self._output_prefix}t{at}") for at, pair in pairs]
-        return as_sequence(length, outputs, layout, merge_outputs), [first, last]
+        if not merge_outputs:
+            return outputs, [first, last]
+        return sym.identity(as_sequence(length, outputs, layout, True), name=f"{self._output_prefix}out"), [
+            first,
+            last,
+        ]
 
 
 class DropoutCell(BaseRNNCell):

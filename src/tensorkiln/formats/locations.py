@@ -57,6 +57,8 @@ def _file_system(address: str) -> tuple[Any, str]:
 @contextlib.contextmanager
 def reporting(verb: str, path: StrPath) -> Iterator[None]:
     """Turn the failures of a file system into errors that name the file."""
+    if "\0" in os.fspath(path):
+        raise FileAccessError(f"cannot {verb} {os.fspath(path)!r}: a path cannot hold a null character")
     try:
         yield
     except TensorkilnError:

@@ -15,7 +15,7 @@ def _pair(size: Any) -> Any:
     return tuple(size) if isinstance(size, list | tuple) else (size, size)
 
 
-def _apply(F: Any, name: str, x: Any, **settings: Any) -> Any:
+def _apply(F: Any, name: str, x: Any, /, **settings: Any) -> Any:
     if is_np_array():
         return getattr(F.image, name)(x.as_nd_ndarray(), **settings).as_np_ndarray()
     return getattr(F.image, name)(x, **settings)
