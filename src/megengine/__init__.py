@@ -1,9 +1,9 @@
 """The MegEngine 1.13 API on the Tensorkiln engine."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from . import autodiff, config, device, functional, module, optimizer, random, serialization, version
+from . import config, device, version
 from .device import (
     coalesce_free_memory,
     get_allocated_memory,
@@ -27,10 +27,13 @@ from .device import (
     set_default_device,
     set_prealloc_config,
 )
-from .logger import enable_debug_log, get_logger, set_log_file, set_log_level
-from .serialization import load, save
 from .tensor import Parameter, Tensor, tensor
 from .version import __version__
+
+if TYPE_CHECKING:
+    from . import autodiff, functional, module, optimizer, random, serialization
+    from .logger import enable_debug_log, get_logger, set_log_file, set_log_level
+    from .serialization import load, save
 
 __all__ = [
     "Parameter",
@@ -75,14 +78,26 @@ __all__ = [
     "version",
 ]
 
-# These take long to import, so they load on first use.
-_LAZY = ("amp", "traced_module", "dtr", "_internal", "quantization", "data", "distributed", "hub", "jit")
+# These load on first use, which keeps `import megengine` quick.
+_LAZY = (
+    *("autodiff", "functional", "logger", "module", "optimizer", "random", "serialization", "utils"),
+    *("amp", "traced_module", "dtr", "_internal", "quantization", "data", "distributed", "hub", "jit"),
+)
+_HOMES = dict.fromkeys(("enable_debug_log", "get_logger", "set_log_file", "set_log_level"), "logger")
+_HOMES |= dict.fromkeys(("load", "save"), "serialization")
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        globals()[name] = getattr(__getattr__(_HOMES[name]), name)
+        return globals()[name]
     if name in _LAZY:
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY, *_HOMES})
 
 
 def _full_sync() -> None:
