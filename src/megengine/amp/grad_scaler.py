@@ -62,7 +62,7 @@ class GradScaler:
 
         To accumulate gradients, pass `unscale_grad=False` in all but the last call.
         """
-        ys = [] if y is None else list(y) if isinstance(y, list | tuple) else [y]
+        ys: list[Any] = [] if y is None else list(y) if isinstance(y, list | tuple) else [y]
         dys = [None] * len(ys) if dy is None else list(dy) if isinstance(dy, list | tuple) else [dy]
         if len(dys) != len(ys):
             raise ArgumentError(f"GradScaler.backward: {len(dys)} gradients were given for {len(ys)} tensors")

@@ -261,7 +261,7 @@ class InternalGraph:
         watched = top is not None and (top.watch_points or top.end_points)
         values: dict[Node, Any] = {}
         last_reader = {node: expr for expr in self._exprs for node in expr.inputs}
-        last_reader.update(dict.fromkeys(self._outputs))  # type: ignore[arg-type]
+        last_reader.update(dict.fromkeys(self._outputs))
 
         def keep(nodes: Sequence[Node], results: Sequence[Any]) -> None:
             values.update(zip(nodes, results, strict=True))

@@ -30,6 +30,7 @@ from .expr import (
     Input,
     duplicate,
     forward_signature,
+    is_call_tensor_method,
     positional,
 )
 from .graph import InternalGraph
@@ -183,7 +184,8 @@ class Tracer:
 
     def _example(self, leaf: Any) -> Any:
         if isinstance(leaf, ModuleNode):
-            return self.scope.objects[leaf] if leaf in self.scope.objects else leaf.owner
+            known = self.scope.objects.get(leaf)
+            return leaf.owner if known is None else known
         return duplicate(leaf.value) if isinstance(leaf, TensorNode) else leaf
 
     def _record(
@@ -203,14 +205,13 @@ class Tracer:
         varies = any(isinstance(x, Tensor) and id(x.value) in self.varying for x in examples)
         args, kwargs = form.filled(examples)
         checked = checks.exprs and not isinstance(run, functools.partial)
-        with _replayed(checked) as again:
-            expected = again(lambda: list(map(duplicate, expr.interpret(*examples))))
-            with rolled_back() if scope.inserting else contextlib.nullcontext():
-                result = run(*args, **kwargs)
-                outputs, nesting = variables_in(result)
-                if scope.inserting or not (isinstance(expr, CallMethod) and expr.method in IN_PLACE_METHODS):
-                    # The call may have returned an argument, which must keep its own node.
-                    outputs = [duplicate(x) if isinstance(x, Tensor) else x for x in outputs]
+        if checked:
+            expected, _ = _rehearsed(lambda: list(map(duplicate, expr.interpret(*examples))))
+        with rolled_back() if scope.inserting else contextlib.nullcontext():
+            outputs, nesting = variables_in(run(*args, **kwargs))
+            if scope.inserting or not is_call_tensor_method(expr, IN_PLACE_METHODS):
+                # The call may have returned an argument, which must keep its own node.
+                outputs = [duplicate(x) if isinstance(x, Tensor) else x for x in outputs]
         expr.out_def = None if isinstance(expr, Apply) else nesting
         expr.add_outputs(outputs)
         if module_path:
@@ -307,27 +308,17 @@ def _leaf_names(module: Module, form: TreeDef) -> list[str]:
     return [name for name, item in [*named, *sorted(kwargs.items())] for _ in variables_in(item)[0]]
 
 
-@contextlib.contextmanager
-def _replayed(wanted: bool) -> Iterator[Callable[[Callable[[], Any]], Any]]:
-    """Gives a way to run something first without a trace: what follows sees the same state and random draws."""
-    seed = rng._stream.next_bits() if wanted else 0
-    next_draws = []
+def _rehearsed(action: Callable[[], Any]) -> tuple[Any, int]:
+    """Run `action` and undo it: what follows sees the same tensors and the same random numbers.
 
-    def rehearse(action: Callable[[], Any]) -> Any:
-        if not wanted:
-            return None
-        rng._stream.seed(seed)
+    With its result comes the position that the random stream had reached.
+    """
+    start = rng._stream.tell()
+    try:
         with rolled_back():
-            result = action()
-        next_draws.append(rng._stream.next_bits())
-        rng._stream.seed(seed)
-        return result
-
-    yield rehearse
-    if wanted and next_draws != [rng._stream.next_bits()]:
-        raise MismatchError(
-            f"forward draws random numbers, which the graph would hold as constants. {_ADVICE}"
-        )
+            return action(), rng._stream.tell()
+    finally:
+        rng._stream.seek(start)
 
 
 def _compare(what: str, found: Sequence[Any], expected: Sequence[Any]) -> None:
@@ -365,15 +356,15 @@ def trace_module(mod: Module, *args: Any, **kwargs: Any) -> Any:
             result = tracer._descend(mod.name or type(mod).__name__, *given, **named)
         return [duplicate(x) if isinstance(x, Tensor) else x for x in variables_in(result)[0]]
 
-    with _replayed(checks.outputs) as rehearse:
-        expected = rehearse(record) if checks.outputs else record()
-        traced = tracer._shell(mod)
-        traced._is_top = True
-        traced.graph._renumber()
-        if checks.outputs:
-            given, named = fresh_call()
-            found = variables_in(traced(*given[1:], **named))[0]
+    expected, drawn = _rehearsed(record) if checks.outputs else (record(), 0)
+    traced = tracer._shell(mod)
+    traced._is_top = True
+    traced.graph._renumber()
     if checks.outputs:
+        given, named = fresh_call()
+        found = variables_in(traced(*given[1:], **named))[0]
+        if rng._stream.tell() != drawn:
+            raise MismatchError(f"forward draws random numbers, which would become constants. {_ADVICE}")
         _compare("the traced module", found, expected)
     return traced
 

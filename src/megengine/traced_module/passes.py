@@ -69,7 +69,7 @@ def _is_private(node: Any) -> bool:
 
 def _layer_of(expr: Expr, classes: tuple[type, ...]) -> Any:
     """The layer that `expr` calls, if it is a plain instance of one of `classes`."""
-    layer = expr.inputs[0].owner if is_call_module(expr) and len(expr.inputs) == 2 else None
+    layer: Any = expr.inputs[0].owner if is_call_module(expr) and len(expr.inputs) == 2 else None
     return (
         layer if type(layer) in classes and not (layer._forward_hooks or layer._forward_pre_hooks) else None
     )
@@ -120,7 +120,7 @@ def _operator_of(expr: Expr) -> str | None:
     key = (
         expr.func if isinstance(expr, CallFunction) else expr.method if isinstance(expr, CallMethod) else None
     )
-    return None if expr._disable_remove else _OPERATORS.get(key)  # type: ignore[arg-type]
+    return None if expr._disable_remove else _OPERATORS.get(key)
 
 
 def _constant(operand: Any) -> Any:

@@ -65,8 +65,9 @@ class Scope:
     def touch(self, owner: Module, name: str, member: Module | Tensor) -> None:
         """Note that the code has read an attribute, so that the graph reads it at the same point."""
         node, known = self.bound(owner), self.bound(member)
-        if known in self.chains:
-            self.labels[known] = self.graph._namespace.create_unique_name(known.expr.name)  # type: ignore[index, union-attr]
+        if known is not None and known in self.chains:
+            path = "_".join(part for part, _ in self.chains[known])
+            self.labels[known] = self.graph._namespace.create_unique_name(path)
         elif (
             known is None
             and node is not None

@@ -63,7 +63,7 @@ class TracedModule(Module):
         else:
             super().__setattr__(name, value)
 
-    def _flatten(self, **options: Any) -> Any:  # type: ignore[override]
+    def _flatten(self, **options: Any) -> Any:
         # The watched values are results, not state.
         if not self.watch_node_value:
             return super()._flatten(**options)

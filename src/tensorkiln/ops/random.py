@@ -50,6 +50,14 @@ class Stream:
             interpreter.check_host_draw()
         return self._advance()
 
+    def tell(self) -> int:
+        """The position of the next draw, for `seek`."""
+        self.seek(position := next(self._draws))
+        return position
+
+    def seek(self, position: int) -> None:
+        self._draws = itertools.count(position)
+
     def _advance(self) -> int:
         return _mix((self._origin + next(self._draws) * 0x9E3779B97F4A7C15) % (1 << 64))
 
