@@ -94,7 +94,7 @@ for text in [
     "LSTMCell(2, activation='relu', recurrent_activation='softsign')", "LSTMPCell(3, 2)",
     "ResidualCell(GRUCell(4))", "ZoneoutCell(LSTMCell(2))", "VariationalDropoutCell(RNNCell(2))",
     "BidirectionalCell(LSTMCell(2), GRUCell(3))", "filled(SequentialRNNCell(), GRUCell(2), LSTMCell(3))",
-    "filled(HybridSequentialRNNCell(), RNNCell(2), DropoutCell(0), BidirectionalCell(GRUCell(1), GRUCell(2)))",
+    "filled(HybridSequentialRNNCell(), RNNCell(2), DropoutCell(0), BidirectionalCell(GRUCell(1),GRUCell(2)))",
 ]:  # fmt: skip
     add(text, unrolled, text)
     add(f"{text} with lengths", unrolled, text, lengths=True, merge_outputs=True)

@@ -57,7 +57,7 @@ for text in [
     "[split_v2(x, (1,), 1), concat(x, y), add_n(x, y), stack(x, y), linalg.gemm2(x, y, False, True)]",
     "[x + ones((2, 3)), x * full((2, 3), 2), broadcast_add(x, arange(3)), dot(eye(2), x), x + zeros((0, 3))]",
     "BatchNorm(FullyConnected(x, num_hidden=2, no_bias=True) ** 2, fix_gamma=False, name='bn')",
-    "SoftmaxOutput(LeakyReLU(x - 0.5, act_type='prelu'), name='out')",
+    "SoftmaxOutput(x * y, name='out')",
     "LinearRegressionOutput(FullyConnected(x, num_hidden=1), name='out')",
     "[MakeLoss(x * y, grad_scale=2), BlockGrad(x)]",
     "FullyConnected(x, var('w') * 2, num_hidden=4) + FullyConnected(zeros((0, 5)), num_hidden=4)",
@@ -72,6 +72,7 @@ add(
     "Deconvolution(Convolution(x, kernel=(2, 2), num_filter=2), kernel=(2, 2), num_filter=1)",
     (1, 2, 3, 3),
 )
+add("PReLU", described, "LeakyReLU(x, act_type='prelu')")
 add("UpSampling", described, "UpSampling(x, scale=2, sample_type='bilinear', num_filter=1)")
 add(
     "random",
