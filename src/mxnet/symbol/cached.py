@@ -38,6 +38,8 @@ _COMPILED_AT_ONCE = 4
 _MOST_FROZEN = 2
 # Once weights have changed, this many calls must find them the same before they are constants again.
 _STEADY_CALLS = 32
+# Compiling a long unrolled sequence takes as long as many runs, so a graph this large must first recur.
+_LARGE_GRAPH, _CALLS_BEFORE_LARGE = 5000, 50
 _KEY = (Spec((), dtypes.uint32),) * 2
 _NO_KEY = (np.zeros((), dtypes.uint32),) * 2
 _WEIGHT_ROLES = "weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "parameters"
@@ -74,11 +76,13 @@ class _Program:
 
         self.run: Callable[..., tuple[Value, ...]]
         if any(needed):
-            self.run = DifferentiableFunction(function, (*specs, *_KEY), needed)
+            self.run = compiled = DifferentiableFunction(function, (*specs, *_KEY), needed)
+            graphs = [compiled.forward.graph, compiled.backward.graph]
         else:
-            self.run = Executable(
-                trace(lambda *values: [x for part in function(*values) for x in part], (*specs, *_KEY))
-            )
+            graphs = [trace(lambda *values: [x for part in function(*values) for x in part], (*specs, *_KEY))]
+            self.run = Executable(graphs[0])
+        size = sum(bool(node.args) for each in graphs for node in each.nodes())
+        self.calls_to_wait = _CALLS_BEFORE_LARGE * (size > _LARGE_GRAPH)
 
     def __call__(self, values: Iterable[Value]) -> tuple[Value, ...]:
         return self.run(*values, *(dispatch.stream.next_key() if self.random else _NO_KEY))
@@ -152,6 +156,9 @@ class CachedOp:
                     return None
             except TransformError:  # An operator needed the numbers after all.
                 self._compilable = False
+                return None
+            if program.calls_to_wait:
+                program.calls_to_wait -= 1
                 return None
         found, count = program(values), len(self._graph.heads)
         for at, value in zip(program.updated, found[count:], strict=True):

@@ -100,6 +100,16 @@ def test_shapes_that_never_recur_are_not_all_compiled(compilations):
     assert len(compilations) == 7
 
 
+def test_a_large_graph_is_compiled_only_once_it_recurs(monkeypatch):
+    monkeypatch.setattr(cached, "_LARGE_GRAPH", 0)
+    runs, run = [], Executable.__call__
+    monkeypatch.setattr(Executable, "__call__", lambda *args: runs.append(1) or run(*args))
+    plain, net = twins(nn.Dense(2))
+    for _ in range(52):
+        assert_allclose(net(normal(2, 3)).asnumpy(), plain(normal(2, 3)).asnumpy(), **CLOSE)
+    assert len(runs) == 2
+
+
 def test_dropout_draws_afresh_and_its_gradient_uses_the_same_mask():
     _, net = twins(nn.Dropout(0.5))
     x, masks = nd.ones((4, 50)), []
