@@ -17,6 +17,7 @@ from . import (  # noqa: F401  (They register their rules.)
     attention,
     boxes,
     convolution,
+    embedding,
     indexed,
     integer,
     movement,

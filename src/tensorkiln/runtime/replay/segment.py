@@ -12,6 +12,7 @@ from ...core import dtypes
 from ...core.values import Array, Handle, Spec, Value, owns_buffer, spec_of
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Input, Node
+from ...prims.embedding.bags import LookUpBags
 from ...prims.steps import Step
 from ..compile import Executable
 from ..staged import Compiler, StagedExecutable
@@ -69,6 +70,9 @@ class Segment:
         # Inputs that must not become constants.
         self._varying = {i for i, spec in enumerate(self.specs) if spec.dtype == dtypes.uint32}
         stepped = {~n for event in path if isinstance(event.prim, Step) for n in event.operands if n < 0}
+        # Holding on to a table would make the next step copy all of it.
+        tables = [event.operands[0] for event in path if isinstance(event.prim, LookUpBags)]
+        self._varying.update(~number for number in tables if number < 0)
         unshared = {index for index in range(len(inputs)) if _is_unshared(inputs, index)}
         self._varying |= stepped | {index for index in unshared if self.specs[index].shape}
         # From a result to the input that it takes the place of.
