@@ -63,7 +63,8 @@ def recompute(graph: Graph, limits: Limits, updated: int = 0) -> Stages | None:
 
 
 def _is_view(node: Node) -> bool:
-    return bool(getattr(node.op, "is_view", False))
+    whole = node.args[0] if isinstance(node.op, Result) else node
+    return bool(getattr(whole.op, "is_view", False))
 
 
 def _size(node: Node) -> int:

@@ -28,7 +28,8 @@ class Block(M.Module):
         self.conv, self.norm, self.drop = M.Conv2d(8, 8, 1), M.BatchNorm2d(8), M.Dropout(0.2)
 
     def forward(self, x):
-        return x + self.drop(F.relu(self.norm(self.conv(x)))).transpose(0, 1, 3, 2)
+        left, right = F.split(self.drop(F.relu(self.norm(self.conv(x)))), 2, axis=1)
+        return x + F.concat([right, left], 1).transpose(0, 1, 3, 2)
 
 
 def train(wrap=lambda step: step, mixed=False, depth=16):
