@@ -62,7 +62,7 @@ def main(argv=None):
     parser.add_argument("--size", type=int, default=256, help="of the shorter side")
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--stages", type=int, choices=range(2, 6), default=5, help="how deep to look in VGG")
-    parser.add_argument("--style-weight", type=float, default=10)
+    parser.add_argument("--style-weight", type=float, default=100)
     parser.add_argument("--smoothness", type=float, default=1)
     parser.add_argument("--lr", type=float, default=0.1)
     parser.add_argument("--untrained", action="store_true")

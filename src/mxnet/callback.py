@@ -53,7 +53,8 @@ class Speedometer:
         if not restarted:
             if count % self.frequent:
                 return
-            speed = f"Speed: {self.frequent * self.batch_size / max(time.time() - self.tic, 1e-9):.2f} samples/sec"
+            rate = self.frequent * self.batch_size / max(time.time() - self.tic, 1e-9)
+            speed = f"Speed: {rate:.2f} samples/sec"
             if param.eval_metric is None:
                 logging.info("Iter[%d] Batch [%d]\t%s", param.epoch, count, speed)
             else:

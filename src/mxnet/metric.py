@@ -328,7 +328,7 @@ def _likelihoods(label: Array, pred: Array, axis: int) -> Array:
     classes = label.astype("int64").ravel()
     if classes.size and not -rows.shape[1] <= classes.min() <= classes.max() < rows.shape[1]:
         raise BoundsError(f"labels run from {classes.min()} to {classes.max()}, for {rows.shape[1]} classes")
-    return rows[numpy.arange(len(rows)), classes].astype("float64")
+    return numpy.asarray(rows[numpy.arange(len(rows)), classes], "float64")
 
 
 @register
@@ -466,7 +466,7 @@ class PearsonCorrelation(EvalMetric):
 
     def update_cov(self, label: Array, pred: Array) -> None:
         """Call this once the labels' mean includes the batch, and before the predictions' does."""
-        self._comoment += (label - self._labels[1]) @ (pred - self._preds[1])
+        self._comoment += float((label - self._labels[1]) @ (pred - self._preds[1]))
 
     def update(self, labels: Any, preds: Any) -> None:
         for pair in _pairs(labels, preds):

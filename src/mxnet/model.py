@@ -172,9 +172,11 @@ class FeedForward:
         return measure.get()[1]
 
     def save(self, prefix: Any, epoch: Any = None, remove_amp_cast: bool = True) -> None:
+        if (epoch := self.num_epoch if epoch is None else epoch) is None:
+            raise ArgumentError("save needs an epoch, since the model has no num_epoch")
         save_checkpoint(
             prefix,
-            self.num_epoch if epoch is None else epoch,
+            epoch,
             self.symbol,
             self.arg_params,
             self.aux_params,

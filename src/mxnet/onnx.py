@@ -70,7 +70,7 @@ def export_model(
 
 
 def import_model(model_file: Any, shapes: Any = None) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """The symbol, arguments and auxiliary states. `shapes` fixes, by input name, lengths that the file leaves open."""
+    """The symbol, arguments and auxiliary states. `shapes` fixes, by input, lengths that are open."""
     from tensorkiln.formats.mxnet.export import to_checkpoint
     from tensorkiln.formats.mxnet.symbols import write_symbol
     from tensorkiln.formats.onnx import load_model

@@ -32,8 +32,10 @@ def measure(text, classes):
 
 
 for classes, texts in {
-    4: """Accuracy(); TopKAccuracy(2); Perplexity(1); Perplexity(None); CrossEntropy(); create('nll_loss'); PCC()
-        create(['acc', 'ce']); Loss(); create(lambda y, p: (p.sum(), 3)); create(mx.metric.Accuracy().get_config())""",
+    4: """Accuracy(); TopKAccuracy(2); Perplexity(1); Perplexity(None); CrossEntropy()
+        create('nll_loss'); PCC()
+        create(['acc', 'ce']); Loss(); create(lambda y, p: (p.sum(), 3))
+        create(mx.metric.Accuracy().get_config())""",
     2: "F1(); F1(average='micro'); MCC(); MCC(average='micro')",
     0: "MAE(); MSE(); RMSE(); PearsonCorrelation()",
 }.items():
@@ -102,7 +104,7 @@ for text in (
     "CSVIter(data_csv='y.csv', data_shape=(1,), label_csv='x.csv', label_shape=(4,), batch_size=5)",
     "LibSVMIter(data_libsvm='x.svm', data_shape=(3,), batch_size=2)",
     "MNISTIter(image='images', label='labels', batch_size=2, shuffle=False)",
-    "MNISTIter(image='images', label='labels', batch_size=2, shuffle=False, flat=True, num_parts=2, part_index=1)",
+    "MNISTIter(image='images', label='labels', batch_size=2, shuffle=0, flat=1, num_parts=2, part_index=1)",
 ):
     add(text, in_folder, table, text)
 

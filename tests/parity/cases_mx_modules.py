@@ -66,7 +66,7 @@ def chain_with_a_python_loss():
         batch.provide_data = batches().provide_data
         chain.forward_backward(batch)
         chain.update()
-    return chain.get_params(), chain.get_input_grads()
+    return chain.get_params(), chain._modules[0].get_input_grads()
 
 
 @case
@@ -125,7 +125,8 @@ def unrolled(text, shape, layout="NTC", merge=True):
 
 
 for text in """RNNCell(4); LSTMCell(4); GRUCell(4); ResidualCell(GRUCell(4)); ZoneoutCell(LSTMCell(4))
-    BidirectionalCell(LSTMCell(2, 'l_'), GRUCell(3, 'r_')); FusedRNNCell(2, 2, 'lstm', True, get_next_state=True)
+    BidirectionalCell(LSTMCell(2, 'l_'), GRUCell(3, 'r_'))
+    FusedRNNCell(2, 2, 'lstm', True, get_next_state=True)
     FusedRNNCell(2, 2, 'gru').unfuse()""".replace("\n", ";").split(";"):
     add(text.strip(), unrolled, text.strip(), (2, 3, 4))
 add("FusedRNNCell by time", unrolled, "FusedRNNCell(2, mode='gru')", (3, 2, 4), "TNC", False)

@@ -80,7 +80,7 @@ class ImageIter(DataIter):
         self.shuffle, self.last_batch_handle, self._dtype = shuffle, last_batch_handle, dtype
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.provide_label = [DataDesc(label_name, (batch_size, label_width)[: 1 + (label_width > 1)])]
-        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        self.auglist: Any = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
         self.hard_reset()
 
     def hard_reset(self) -> None:

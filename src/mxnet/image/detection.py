@@ -1,4 +1,4 @@
-"""Augmenters and an iterator for images with objects: rows of a class, and a box as fractions of the image."""
+"""Augmenters and an iterator for images with objects: rows of a class, and a box from 0 to 1."""
 
 import contextlib
 import math

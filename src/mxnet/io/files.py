@@ -82,7 +82,9 @@ class MXDataIter(BatchHolder):
             rows = np.concatenate([rows, np.resize(following, pad)])
             self._rest = following[pad % len(following) :]
         seed = int(self._random.integers(2**32))
-        self._coming.append((rows, pad, self._pool and self._pool.submit(self.handle.load, rows, seed)))
+        self._coming.append(
+            (rows, pad, self._pool.submit(self.handle.load, rows, seed) if self._pool else None)
+        )
 
     def iter_next(self) -> bool:
         ahead = max(self.handle.threads, self.handle.batching.prefetch_buffer) if self._pool else 0

@@ -81,7 +81,8 @@ class DataParallelExecutorGroup:
         for name, array in (weights | grads).items():
             if array is not None and pool.setdefault(name, array) is not array and name in weights:
                 raise ShapeError(
-                    f"{name} is {pool[name].dtype.__name__} of shape {pool[name].shape}, but inputs of {shapes} need {array.dtype.__name__} of {array.shape}"
+                    f"{name} is {pool[name].dtype.__name__} of shape {pool[name].shape}, "
+                    f"but inputs of {shapes} need {array.dtype.__name__} of {array.shape}"
                 )
         if self.execs:
             executor._op = self.execs[device]._op  # It keeps what it compiled for earlier shapes.

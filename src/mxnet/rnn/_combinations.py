@@ -225,7 +225,7 @@ class ResidualCell(ModifierCell):
 
 
 class FusedRNNCell(BaseRNNCell):
-    """Layers of `mode` ("lstm", "gru", "rnn_tanh" or "rnn_relu") as one operator with one vector of weights."""
+    """Layers of `mode` ("lstm", "gru", "rnn_tanh" or "rnn_relu") as one operator with one weight vector."""
 
     def __init__(
         self,
@@ -303,7 +303,8 @@ class FusedRNNCell(BaseRNNCell):
         found = sym.RNN(
             as_sequence(length, inputs, "TNC", True, layout), self._parameter,
             *(self.begin_state() if begin_state is None else begin_state),
-            state_size=self._num_hidden, num_layers=self._num_layers, bidirectional=len(self._directions) == 2,
+            state_size=self._num_hidden, num_layers=self._num_layers,
+            bidirectional=len(self._directions) == 2,
             p=self._dropout, state_outputs=self._get_next_state, mode=self._mode, name=f"{self._prefix}rnn",
         )  # fmt: skip
         outputs, *states = found

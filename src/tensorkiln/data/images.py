@@ -26,7 +26,7 @@ def read_image(path: str | os.PathLike[str], *, grey: bool = False) -> NDArray[n
 
 
 def decode_image(encoded: bytes, mode: int, source: str) -> NDArray[Any]:
-    """Return the pixels of a file's contents, by one of OpenCV's modes: 1 for BGR, 0 for grey, -1 as stored."""
+    """Return the pixels of a file's contents, by OpenCV's mode: 1 for BGR, 0 for grey, -1 as stored."""
     cv2 = opencv()
     try:
         image: NDArray[Any] | None = cv2.imdecode(np.frombuffer(encoded, np.uint8), mode)

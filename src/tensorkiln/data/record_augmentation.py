@@ -151,7 +151,8 @@ class ImageAugmentation(_Resizing):
         elif (self.min_crop_size, self.max_crop_size) != (-1, -1):
             if not 0 < self.min_crop_size <= self.max_crop_size <= min(rows, columns):
                 raise ShapeError(
-                    f"crops of {self.min_crop_size} to {self.max_crop_size} pixels do not fit an image of {rows} by {columns}"
+                    f"crops of {self.min_crop_size} to {self.max_crop_size} pixels "
+                    f"do not fit an image of {rows} by {columns}"
                 )
             side = int(random.integers(self.min_crop_size, self.max_crop_size + 1))
             return self._resized(
@@ -189,7 +190,7 @@ def split_boxes(label: Array) -> tuple[Array, Array]:
     if not 2 <= header < len(label) or width < 5 or (len(label) - header) % width:
         raise FileFormatError(
             f"a detection label of {len(label)} numbers that starts {label[:2]} is invalid: it must give the "
-            "header's length (2 or more) and each object's (5 or more), and have whole objects after the header"
+            "header's length (2 or more) and each object's (5 or more), and then whole objects"
         )
     return label[:header], label[header:].reshape(-1, width).copy()
 
@@ -220,7 +221,7 @@ def mirrored(objects: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class BoxAugmentation(_Resizing):
-    """Resize, recolour, mirror, pad, crop and fit, for an image with boxes. Tuples have a value per sampler."""
+    """Resize, recolour, mirror, pad, crop and fit, for an image with boxes. Tuples are per sampler."""
 
     rand_crop_prob: float = 0
     num_crop_sampler: int = 1

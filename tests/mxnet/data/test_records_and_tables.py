@@ -60,7 +60,7 @@ w.close()"""
     ]
 
 
-@pytest.mark.parametrize("index", ["0\t4\n", "0\t3\n", "0\t4000\n", "0\t-8\n"])
+@pytest.mark.parametrize("index", ["0\t4\n", "0\t3\n", "0\t4000\n", "0\t-8\n", ""])
 def test_an_index_of_another_file_is_refused(index):
     write_records()
     Path("a.idx").write_text(index)
@@ -123,6 +123,7 @@ def test_text_files_read_however_they_were_saved(name):
         ("1,2\n3\n", "line 2: there are 1"),
         ("1,5;2\n", "'1,5'"),
         ("1,\n", "''"),
+        ("1,2\n#N/A,3\n", "#N/A"),
     ],
 )
 def test_a_bad_row_is_named(text, cause):

@@ -63,7 +63,8 @@ class BatchSampler(Sampler):
     def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
         if last_batch not in ("keep", "discard", "rollover") or batch_size < 1:
             raise ArgumentError(
-                f"last_batch must be 'keep', 'discard' or 'rollover' and batch_size positive, not {last_batch!r} and {batch_size}"
+                f"last_batch must be 'keep', 'discard' or 'rollover' and batch_size positive, "
+                f"not {last_batch!r} and {batch_size}"
             )
         self._sampler, self._batch_size, self._last_batch = sampler, batch_size, last_batch
         self._prev: list[Any] = []

@@ -124,6 +124,8 @@ def read_index(path: StrPath, records: RecordFile, key_type: Callable[[str], Any
             ) from None
         if not 0 <= offset < records.size or offset % 4:
             raise index_mismatch(path, records, key, offset)
+    if records.size and not entries:
+        raise FileFormatError(f"the index {os.fspath(path)} does not match {records.path}: it is empty")
     return entries
 
 

@@ -42,7 +42,7 @@ def read_csv(paths: StrPath, width: int, dtype: DType) -> Array:
     for path in files_named(paths):
         separator = None
         for number, line in text_lines(path):
-            if not line.strip(",; \t") or line.startswith(("#", "sep=")):
+            if not line.strip(",; \t") or line.startswith(("# ", "sep=")):
                 continue
             separator = separator or next((mark for mark in ";\t,|" if mark in line.strip()), None)
             if separator is None:
@@ -115,6 +115,8 @@ def read_image_list(path: StrPath) -> list[ListedImage]:
         if not (key.isdecimal() and len(key) < 20):
             raise _fault(path, number, f"the key {key[:40]!r} is not a whole number; remove any header")
         images.append(ListedImage(int(key), _numbers(labels, np.dtype(np.float64), path, number), name))
+    if not images:
+        raise FileFormatError(f"{os.fspath(path)} lists no images")
     return images
 
 

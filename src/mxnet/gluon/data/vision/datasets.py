@@ -135,7 +135,7 @@ class ImageRecordDataset(RecordFileDataset):
 
 
 class ImageFolderDataset(Dataset):
-    """JPEG and PNG files in a folder per class. `synsets` has the classes, and `items` the paths and labels."""
+    """JPEG and PNG files in a folder per class. `synsets` has the classes, `items` the paths and labels."""
 
     def __init__(self, root: Any, flag: int = 1, transform: Any = None) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
