@@ -3,7 +3,7 @@
     python benchmarks/transforms.py --peers PEERS/bin/python [private ensemble maml forces hessians]
 
 Each contestant has a process of its own, and they take turns on the same inputs. Memory is the peak of
-the resident set over what the process held before its first call, so it includes compiling (Linux only).
+its resident set, and in brackets the part that came after its imports, which includes compiling (Linux only).
 `--record FILE` instead saves the results of `torch.func` at small sizes, for the tests.
 """
 
@@ -45,7 +45,7 @@ def serve(contestant, case, folder):
             start = time.perf_counter()
             run()
             times.append(time.perf_counter() - start)
-        print(statistics.median(times), resident("VmHWM") - before, flush=True)
+        print(statistics.median(times), resident("VmHWM"), resident("VmHWM") - before, flush=True)
 
 
 def write_inputs(case, folder, small=False):
@@ -95,7 +95,8 @@ def race(case, contestants, peers, turns, folder):
         error = difference(folder, name)
         print(
             f"{case:9}{name:9}{seconds[name] * 1e3:10.2f} ms {seconds['torch'] / seconds[name]:6.2f}x torch"
-            f"{rounds[name][-1][1]:7.0f} MiB   first call {firsts[name]:6.2f} s   differs by {error:.0e}",
+            f"{rounds[name][-1][1]:7.0f} MiB ({rounds[name][-1][2]:4.0f})"
+            f"   first call {firsts[name]:6.2f} s   differs by {error:.0e}",
             flush=True,
         )
         # Rounding can flip a ReLU or a maximum, which changes a gradient by more than rounding does.

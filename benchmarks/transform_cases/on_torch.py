@@ -42,6 +42,12 @@ def ensemble(weights, images):
     return {"logits": vmap(lambda weights: _perceptron(weights, "024", F.relu, images))(weights)}
 
 
+def _batch_norm(x, gain, offset):
+    """`F.batch_norm` is no faster here, and in torch 2.13 its second derivative under `vmap` is off by 1%."""
+    variance, mean = torch.var_mean(x, (0, 2, 3), correction=0, keepdim=True)
+    return torch.addcmul(offset, x - mean, gain * torch.rsqrt(variance + 1e-5))
+
+
 def maml(weights, supports, queries, labels):
     def loss(weights, x):
         for stage in range(4):
@@ -50,7 +56,7 @@ def maml(weights, supports, queries, labels):
                 for name in ("conv.weight", "conv.bias", "norm.weight", "norm.bias")
             )
             x = F.conv2d(x, filters, bias.flatten(), padding=1)
-            x = F.max_pool2d(F.relu(F.batch_norm(x, None, None, gain.flatten(), offset.flatten(), True)), 2)
+            x = F.max_pool2d(F.relu(_batch_norm(x, gain, offset)), 2)
         return F.cross_entropy(_linear(weights, "head", x.flatten(1)), labels)
 
     def adapted_loss(weights, support, query):

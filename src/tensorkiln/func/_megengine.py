@@ -1,5 +1,6 @@
 """MegEngine's side of `frontends.FrontEnd`."""
 
+import collections
 import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,8 @@ from ..core.values import Value
 from .frontends import Slot
 
 TENSOR, MODULE = Tensor, Module
+_SETTINGS = frozenset({type(None), bool, int, float, str})
+_CONTAINERS = frozenset({list, tuple, dict, collections.OrderedDict})
 
 
 def read(tensor: Tensor) -> Value:
@@ -55,7 +58,7 @@ def _visit_module(module: Module, prefix: str, found: list[Slot], seen: set[int]
 
 
 def _may_hold_tensors(item: Any) -> bool:
-    return item is not None and type(item) not in (bool, int, float, str)
+    return type(item) not in _SETTINGS and (type(item) not in _CONTAINERS or len(item) > 0)
 
 
 def _visit(item: Any, name: str, place: tuple[Any, ...], found: list[Slot], seen: set[int]) -> None:

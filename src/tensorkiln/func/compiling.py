@@ -31,6 +31,8 @@ Fetch = Callable[[], Sequence[Value]]
 
 class _Tracing(Tracing):
     name = "compile"
+    # What depends on no input is computed at once, so that it can be read.
+    sees_constants = False
 
 
 class _Capture(Watcher):
