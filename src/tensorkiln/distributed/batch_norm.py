@@ -10,7 +10,7 @@ from ..core.primitive import Composite, Derivatives, Kept
 from ..core.shapes import reduced_shape
 from ..core.values import Spec, Value, spec_of
 from ..ops.norms import _gain_and_offset
-from ..prims.broadcast import broadcast_to, full, or_zeros, sum_to
+from ..prims.broadcast import full, or_zeros, sum_to
 from ..prims.elementwise import add, div, maximum, mul, sub
 from ..prims.norm import Normalize, Standardize, _CentredSums, _inverse_deviation, _moments
 from ..prims.pointwise import cast, widen
@@ -49,6 +49,25 @@ class _Statistics(Composite[tuple[Value, ...]]):
 
 
 @dataclass(frozen=True)
+class _GradientSums(Composite[tuple[Value, ...]]):
+    """`(g, x, mean, variance, weight, count)` to the gain, and this rank's terms and parameter gradients.
+
+    As in `NormalizeGrad`, but the means are divided by the whole count, so that ranks can add them up.
+    """
+
+    multiple_results = True
+    eps: float
+
+    def decompose(self, *args: Value) -> tuple[Value, ...]:
+        grad, x, mean, variance, weight, count = args
+        scale = _inverse_deviation(variance, self.eps)
+        plain, moment = _CentredSums(mean.shape).decompose(grad, x, mean)
+        gain, by_weight = mul(weight, scale), mul(moment, scale)
+        terms = Concat(0)(div(mul(plain, gain), count), div(mul(mul(by_weight, gain), scale), count))
+        return gain, terms, by_weight, plain
+
+
+@dataclass(frozen=True)
 class _InputGradient(Composite[Value]):
     """`(g, x, mean, gain, terms)` to g * gain - terms[0] - (x - mean) * terms[1]."""
 
@@ -63,6 +82,8 @@ class SyncNormalize(Normalize):
 
     has_effects = True
     group: Group
+    # The base class's rules know only this rank's values, so transforms take the decomposition.
+    batch, jvp = Composite.batch, Composite.jvp
 
     def infer(self, x: Spec, weight: Spec, bias: Spec) -> tuple[Spec, ...]:
         specs = super().infer(x, weight, bias)
@@ -83,18 +104,16 @@ class SyncNormalize(Normalize):
     def vjp(
         self, grad: Derivatives, args: Sequence[Value], out: tuple[Value, ...], needed: Sequence[bool]
     ) -> Derivatives:
-        # As in `NormalizeGrad`, but each mean is a sum over the ranks, divided by the whole count.
         (x, weight, _), (y, mean, variance, count) = args, out
-        by_y, scale = or_zeros(grad[0], y), _inverse_deviation(variance, self.eps)
-        plain, moment = _CentredSums(mean.shape)(by_y, x, mean)
-        gain, by_weight, by_x = broadcast_to(mul(weight, scale), mean.shape), mul(moment, scale), None
+        by_y, by_x = or_zeros(grad[0], y), None
+        gain, terms, by_weight, by_bias = _GradientSums(self.eps)(by_y, x, mean, variance, weight, count)
         if needed[0]:
-            offset, slope = mul(plain, gain), mul(mul(by_weight, gain), scale)
-            offset = offset if grad[1] is None else sub(offset, grad[1])
-            slope = slope if grad[2] is None else sub(slope, mul(grad[2], 2))
-            terms = all_reduce(div(Concat(0)(offset, slope), count), self.group, label="batch norm gradient")
+            if grad[1] is not None or grad[2] is not None:
+                direct = Concat(0)(or_zeros(grad[1], mean), mul(or_zeros(grad[2], variance), 2))
+                terms = sub(terms, div(direct, count))
+            terms = all_reduce(terms, self.group, label="batch norm gradient")
             by_x = _InputGradient()(by_y, x, mean, gain, terms)
-        return [by_x, sum_to(by_weight, weight.shape), sum_to(plain, weight.shape)]
+        return [by_x, sum_to(by_weight, weight.shape), sum_to(by_bias, weight.shape)]
 
 
 def normalize_across(

@@ -13,7 +13,7 @@ import numpy as np
 from ..core import host_state
 from ..core.errors import ArgumentError
 from ..core.interpreter import stack
-from ..core.values import Array, spec_of
+from ..core.values import Array, Spec, spec_of
 from . import job as jobs
 from .errors import MismatchError
 from .transport import Transport, factories, transport_name
@@ -52,7 +52,7 @@ class Group:
         job = jobs.joined(op)
         if (found := job.channels.get(self.ranks)) is None:
             found = job.channels[self.ranks] = Channel(op, job, self.ranks)
-        return found  # type: ignore[no-any-return]
+        return found
 
     def _meet(self, op: str, details: str = "") -> Any:
         catch_up()
@@ -98,6 +98,11 @@ def catch_up() -> None:
 
         if (session := current_session()) is not None:
             session.interrupt()
+
+
+@functools.lru_cache(maxsize=4096)
+def _description(op: str, operand: str | Spec, transport: str) -> str:
+    return f"{op} of {operand}" + ("" if transport == "mpi" else f" through {transport}")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -156,7 +161,7 @@ class Channel:
     def ready(self, op: str, x: Array, details: str | None = None) -> Transport:
         """Agree on `op` and on `details`, by default the shape and dtype of `x`; then give its transport."""
         name = transport_name(x)
-        self.agree(f"{op} of {details or spec_of(x)}" + ("" if name == "mpi" else f" through {name}"))
+        self.agree(_description(op, details or spec_of(x), name))
         return self.transport(name)
 
 

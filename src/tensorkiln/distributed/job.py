@@ -40,9 +40,10 @@ class Job:
         self.mailbox: dict[Hashable, list[Any]] = {}
         # Told why this rank fails, before the job is aborted.
         self.on_failure: Callable[[str], None] | None = None
-        self.mpi: Any = None if alone else mpi.start()
+        self.mpi: Any = None
         self.service = Service({"store": Store().apply, "departure": self.departed.__setitem__})
         if not alone:
+            self.mpi = mpi.start()
             self.world = self.mpi.COMM_WORLD.Dup()
             self.rank, self.size = self.world.rank, self.world.size
             host = self.world.Split_type(self.mpi.COMM_TYPE_SHARED)

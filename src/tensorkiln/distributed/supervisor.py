@@ -94,7 +94,7 @@ def supervise(ranks: Sequence[Rank], watcher: Link | None) -> None:
         if news is not None:
             raise news
         poller = select.poll()
-        for source in [rank.reports for rank in ranks] + [watcher and watcher.connection]:
+        for source in [rank.reports for rank in ranks] + [watcher.connection if watcher else None]:
             if source is not None:
                 poller.register(source, select.POLLIN)
         ready = dict(poller.poll(20))

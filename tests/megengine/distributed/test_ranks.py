@@ -15,7 +15,8 @@ import megengine.distributed as dist
 import megengine.functional as F
 import megengine.module as M
 from megengine.autodiff import GradManager
-from megengine.data import RandomSampler
+from megengine.data import DataLoader, RandomSampler
+from megengine.data.dataset import ArrayDataset
 from megengine.distributed.functional import remote_recv, remote_send
 from megengine.jit import trace
 from megengine.optimizer import SGD
@@ -38,7 +39,8 @@ def the_group_and_its_samplers(rank):
     assert dist.is_distributed() and dist.WORLD.is_single_machine and dist.new_group([1, 0]).rank == 1 - rank
     with dist.override_backend("shm"):
         assert dist.backend == "shm"
-    (batch,) = RandomSampler(range(10), 5)
+    numbers = ArrayDataset(np.arange(10, dtype="int32"))
+    ((batch,),) = DataLoader(numbers, RandomSampler(numbers, 5), num_workers=1)
     assert sorted(F.distributed.all_gather(mge.Tensor(batch)).tolist()) == list(range(10))
 
 

@@ -3,10 +3,16 @@
 import numpy as np
 
 from tensorkiln.core.dtypes import float32, float64
-from tensorkiln.distributed.batch_norm import SyncNormalize, _InputGradient, _PowerSums, _Statistics
+from tensorkiln.distributed.batch_norm import (
+    SyncNormalize,
+    _GradientSums,
+    _InputGradient,
+    _PowerSums,
+    _Statistics,
+)
 from tensorkiln.distributed.group import Group
 
-from .table import Arg, Row
+from .table import Arg, Row, positive
 
 SHAPE, CHANNELS, OPTIONS = (5, 3), (1, 3), {"dtypes": {float32, float64}}
 
@@ -27,6 +33,16 @@ ROWS = [
         Arg(derive=lambda: np.array([[4.0, 2], [2, -4], [5, 10]]), varies=False),
         formula=lambda sums: ([[0.5, -2]], [[1, 1]], [[4, 2]]),
         dtypes={float64},
+    ),
+    Row(
+        _GradientSums(0.1),
+        SHAPE,
+        SHAPE,
+        CHANNELS,
+        positive(CHANNELS),
+        CHANNELS,
+        positive(CHANNELS),
+        **OPTIONS,
     ),
     Row(
         _InputGradient(),
