@@ -6,10 +6,11 @@ from typing import Any, Protocol
 
 from ..core.dtypes import DType
 from ..core.errors import ArgumentError
+from ..core.interpreter import top_level
 from ..core.primitive import Derivatives
 from ..core.values import Array, Shape, Spec, Value, spec_of
 from .attributes import as_text
-from .host_calls import HostCall
+from .host_calls import HostCall, no_higher_derivative
 from .table import Attributes, Run, Shapes, operator
 
 
@@ -74,12 +75,14 @@ def _input_shapes(attributes: Attributes, shapes: Shapes) -> Mapping[str, Shape]
 
 
 def _custom_forward(*args: Any) -> Sequence[Value]:
-    *inputs, instance, _, _ = args
+    *inputs, instance, _, _, _ = args
     return instance.forward(inputs)  # type: ignore[no-any-return]
 
 
 def _custom_backward(*args: Any) -> Sequence[Value]:
-    *values, instance, count = args
+    *values, instance, count, again = args
+    if again:
+        instance.forward(values[count:-count])
     return instance.backward(values[:count], values[count:-count], values[-count:])  # type: ignore[no-any-return]
 
 
@@ -90,8 +93,10 @@ def _gradient(
     instance: Instance,
     arguments: int,
     count: int,
+    again: bool,
 ) -> Derivatives:
-    call = type.__call__(HostCall, _custom_backward, tuple(map(spec_of, args[:arguments])), (instance, count))
+    specs = tuple(map(spec_of, args[:arguments]))
+    call = type.__call__(HostCall, _custom_backward, specs, (instance, count, again), no_higher_derivative)
     return [
         *call(*grads[:count], *args[:arguments], *out[count:], *out[:count]),
         *[None] * (len(args) - arguments),
@@ -110,7 +115,8 @@ def custom(*data: Value, op_type: str, run: Run, **arguments: Any) -> tuple[Valu
     count = len(definition.arguments)
     shapes = definition.shapes([x.shape for x in inputs[:count]])[1]
     outputs = list(map(Spec, shapes, definition.dtypes([x.dtype for x in inputs[:count]])))
-    settings = definition.instance(inputs, outputs, run.training), count, len(outputs)
+    # Under a transform the instance may see other examples before its backward, and forget what it saved.
+    settings = definition.instance(inputs, outputs, run.training), count, len(outputs), top_level() > 0
     # Not interned: the table of primitives would keep alive whatever the instance remembers.
     call: HostCall = type.__call__(
         HostCall, _custom_forward, (*outputs, *inputs[count:]), settings, _gradient

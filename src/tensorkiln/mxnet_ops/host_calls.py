@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..core.dtypes import FLOATS
+from ..core.errors import TransformError
 from ..core.interpreter import no_transforms
 from ..core.primitive import Derivatives, Kept, Primitive
 from ..core.values import Array, Spec, Value, spec_of
-from ..prims.broadcast import or_zeros
+from ..prims.broadcast import or_zeros, zeros_like
+from ..prims.shape import reshape
+from ..prims.slicing import Concat, slice_axis
 from ..transforms.tape import vjp
 
 
@@ -55,6 +58,56 @@ class HostCall(Primitive[tuple[Value, ...]]):
         if self.gradient is None:
             return [None] * len(args)
         return self.gradient(list(map(or_zeros, grad, out)), args, out, *self.settings)
+
+    def jvp(self, tangents: Derivatives, args: Sequence[Value], out: tuple[Value, ...]) -> Derivatives:
+        if self.gradient is None:
+            return [None] * len(out)
+        given = list(map(or_zeros, tangents, args))
+        if self.gradient is not _opaque_gradient:
+            push: HostCall = type.__call__(HostCall, _push_forward, self.specs, (self,), no_higher_derivative)
+            return push(*given, *args, *out)
+
+        # A pullback is linear, so its own pullback is the forward derivative.
+        def pull(*grads: Value) -> list[Value]:
+            return list(map(or_zeros, self.vjp(grads, args, out, [True] * len(args)), args))
+
+        return vjp(pull, *map(zeros_like, out))[1](given)
+
+    def batch(self, size: int, *args: Value) -> tuple[Value, ...]:
+        def example(stack: Value, index: int) -> Value:
+            at = index % stack.shape[0]
+            return reshape(slice_axis(stack, 0, range(at, at + 1)), stack.shape[1:])
+
+        if size == 0:
+            return tuple(np.zeros((0, *shape), dtype) for shape, dtype in self.specs)
+        each = [self(*[example(arg, index) for arg in args]) for index in range(size)]
+        return tuple(
+            Concat(0)(*[reshape(x, (1, *x.shape)) for x in parts]) for parts in zip(*each, strict=True)
+        )
+
+
+def no_higher_derivative(*unused: Any) -> Derivatives:
+    """The `gradient` of a call that is itself a derivative."""
+    raise TransformError(
+        "an operator that runs on the host, such as a CustomOp, has no second derivative; "
+        "write it as an autograd.Function of array operators"
+    )
+
+
+def _push_forward(*values: Any) -> Sequence[Value]:
+    """The forward derivative of a host call, from one row of its Jacobian at a time."""
+    *arrays, call = values
+    count = (len(arrays) - len(call.specs)) // 2
+    tangents, args, out = arrays[:count], arrays[count : 2 * count], tuple(arrays[2 * count :])
+    found = [np.zeros(*spec) for spec in call.specs]
+    for result in (x for x in found if x.dtype in FLOATS):
+        for position in range(result.size):
+            unit = np.eye(1, result.size, position, result.dtype).reshape(result.shape)
+            row = call.vjp([unit if x is result else None for x in found], args, out, [True] * count)
+            result.flat[position] = sum(
+                np.vdot(x, t) for x, t in zip(row, tangents, strict=True) if x is not None
+            )
+    return found
 
 
 def opaque(function: Callable[..., Sequence[Value]], specs: Sequence[Spec], *settings: Any) -> HostCall:

@@ -10,6 +10,9 @@ from megengine.autodiff import Function, GradManager
 from megengine.jit import trace
 from tensorkiln import func
 from tensorkiln.core.errors import TransformError
+from tensorkiln.core.values import concrete, spec_of
+from tensorkiln.mxnet_ops.host_calls import opaque
+from tensorkiln.prims.elementwise import mul
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
 
@@ -136,6 +139,42 @@ def test_custom_functions_to_second_order(slope, kind, normal):
         close(SLOPES[outer](first)(kind.new(x)), 3 * np.exp(x))
     if kind is MegEngineSkewed:
         close(by_manager(first)(kind.new(x)), 3 * np.exp(x))
+
+
+class _Cube(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.saved = in_data[0].asnumpy()
+        self.assign(out_data[0], req[0], mx.nd.array(self.saved**3))
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], mx.nd.array(3 * self.saved**2) * out_grad[0])
+
+
+@mx.operator.register("cube_on_host")
+class _CubeProperties(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return _Cube()
+
+
+@slopes
+def test_host_operators_loop_and_have_one_derivative(slope, normal):
+    x = normal(3, 2)
+    first = slope(lambda x: mx.nd.Custom(x, op_type="cube_on_host"))
+    close(first(mx.nd.array(x)), 3 * x**2)
+    with pytest.raises(TransformError, match="no second derivative"):
+        SLOPES["grad"](first)(mx.nd.array(x))
+
+
+@slopes
+def test_operators_that_read_their_operands(slope, normal):
+    def cube_or_not(x):
+        return [mul(x, mul(x, x)) if concrete(x).size else x]
+
+    def f(x):
+        return mge.Tensor.wrap(opaque(cube_or_not, [spec_of(x.value)])(x.value)[0])
+
+    x = normal(3, 2)
+    close(SLOPES["jvp"](slope(f))(mge.Tensor(x)), 6 * x)
 
 
 @slopes
