@@ -93,6 +93,11 @@ def depthwise(rng):
     yield from _all_directions(rng, window, channels, (pick(rng, 1, 4), channels, *spatial), channels)
 
 
+def small_groups(rng):
+    (window, spatial), groups, size = _window(rng), pick(rng, 2, 5, 32), pick(rng, 2, 4, 8, 16)
+    yield from _all_directions(rng, window, groups, (pick(rng, 1, 3), groups * size, *spatial), groups * size)
+
+
 def winograd(rng):
     window = Window(
         (3, 3), (1, 1), (1, 1), tuple((pick(rng, 0, 1, 1, 3), pick(rng, 0, 1, 2)) for _ in range(2))
@@ -165,7 +170,17 @@ def attention(rng):
 
 FAMILIES = {
     family.__name__: family
-    for family in (products, convolutions, depthwise, winograd, pooling, loops, norms, attention)
+    for family in (
+        products,
+        convolutions,
+        depthwise,
+        small_groups,
+        winograd,
+        pooling,
+        loops,
+        norms,
+        attention,
+    )
 }
 
 

@@ -6,6 +6,7 @@ between which lie pairs (offset in the source, offset in the filter).
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
@@ -76,6 +77,8 @@ class Stencil(NamedTuple):
     columns: tuple[int, ...]
     # For each of those, the pairs (output, tap) that it contributes to.
     uses: tuple[tuple[tuple[int, int], ...], ...]
+    # How many adjacent channels mix. A vector holds whole groups, so shuffles bring each member to its group.
+    group: int = 1
 
     @property
     def table_row(self) -> int:
@@ -129,24 +132,33 @@ def _list_pixels(k: Kernel, shape: Stencil, table: Ptr, row: Val, image: Val, st
     return end.get()
 
 
+def _members(k: Kernel, pixel: Ptr, member: int, group: int, mask: Val | None) -> Val:
+    """A vector of channels, where every lane has this member of its group."""
+    if group == k.lanes:
+        return pixel[member].splat(k.lanes)
+    value = pixel.load(k.lanes, mask)
+    return value if group == 1 else value.shuffle([lane - lane % group + member for lane in range(k.lanes)])
+
+
 def _combine_run(
     k: Kernel, combine: Combine, shape: Stencil, table: Ptr, end: Val, channel: Val, mask: Val | None
 ) -> list[Val]:
     nothing = k.constant(-math.inf if combine == "max" else 0, F32.times(k.lanes))
     totals = [k.variable(nothing) for _ in range(shape.outputs)]
     with k.loop(0, end, shape.table_row) as entry:
-        weights: dict[int, Val] = {}
-        for index, uses in enumerate(shape.uses):
-            value = (table[entry + index].as_pointer(F32) + channel).load(k.lanes, mask)
+        weights: dict[tuple[int, int], Val] = {}
+        for member, (index, uses) in itertools.product(range(shape.group), enumerate(shape.uses)):
+            value = _members(k, table[entry + index].as_pointer(F32) + channel, member, shape.group, mask)
             for output, tap in uses:
                 total = totals[output].get()
                 if combine != "dot":
                     totals[output].set(maximum(total, value) if combine == "max" else total + value)
                     continue
-                if tap not in weights:
-                    at = table[entry + (shape.table_row - 1)] + k.size("channels") * tap + channel
-                    weights[tap] = (k.pointer("filter") + at).load(k.lanes, mask)
-                totals[output].set(value.mul_add(weights[tap], total))
+                if (member, tap) not in weights:
+                    at = table[entry + (shape.table_row - 1)] + k.size("channels") * tap
+                    at = at * shape.group + k.size("channels") * member + channel
+                    weights[member, tap] = (k.pointer("filter") + at).load(k.lanes, mask)
+                totals[output].set(value.mul_add(weights[member, tap], total))
     return [total.get() for total in totals]
 
 

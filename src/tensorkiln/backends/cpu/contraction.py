@@ -50,7 +50,9 @@ def block_sizes(extent: int, most: int, unit: int, threads: int) -> Iterator[int
 
 
 @functools.lru_cache(1024)
-def _choose_blocks(machine: Machine, whole: Blocks, may_split: bool, packed: bool) -> tuple[Blocks, float]:
+def _choose_blocks(
+    machine: Machine, whole: Blocks, may_split: bool, packed: bool, interleaved: bool
+) -> tuple[Blocks, float]:
     target, threads = machine.target, machine.threads
     widest = machine.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _DEPTH))
     column_cost = _FETCH_COST if packed else _PACK_COST
@@ -74,6 +76,12 @@ def _choose_blocks(machine: Machine, whole: Blocks, may_split: bool, packed: boo
         block_sizes(whole.rows, _MOST_ROWS, target.tile_rows, threads),
         block_sizes(whole.columns, widest, target.panel, threads),
     )
+    if interleaved and whole.rows > whole.levels:
+        fitting = machine.cache_bytes // 3 // (8 * whole.batches * whole.columns)
+        rows = block_sizes(whole.rows, max(fitting, 4 * target.tile_rows), target.tile_rows, threads)
+        candidates = itertools.product(
+            [whole.batches], [whole.levels], rows, [even_block(whole.columns, widest, target.panel)]
+        )
     best = min(itertools.starmap(Blocks, candidates), key=cycles)
     return best, cycles(best)
 
@@ -109,8 +117,10 @@ def contract(
         return
     sizes = [math.prod(axis.length for axis in axes) for axes in (batch, levels, rows)]
     whole = Blocks(sizes[0], sizes[1], sizes[2], c.shape[-1])
+    # The groups of a convolution share each pixel's cache lines, so a job does all of them for a few pixels.
+    interleaved = bool(batch and rows) and abs(batch[-1].strides[2]) < abs(rows[-1].strides[1])
     may_split = finish.epilogue is None and c.is_dense(c.order())
-    job, cycles = _choose_blocks(program.machine, whole, may_split, is_constant(b))
+    job, cycles = _choose_blocks(program.machine, whole, may_split, is_constant(b), interleaved)
     pieces = ceil_div(whole.levels, job.levels)
     partials = program.empty((pieces, c.size), c.dtype).view((pieces, *c.shape), (c.size, *c.strides))
     # Segments that end with a pass keep their length the same, and the loops over them predictable.

@@ -22,7 +22,7 @@ from .products import lowers_product
 from .program import Program, ceil_div
 from .rules import result_spec
 from .tail import NO_FINISH, Finish, Tail, take
-from .windows import depthwise_filter, filter_order, slide
+from .windows import depthwise_filter, filter_order, is_narrow, slide
 
 
 class _Sweep(NamedTuple):
@@ -117,6 +117,13 @@ def _is_depthwise(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> boo
     return prim.window.rank > 0 and w.shape[1:3] == (prim.groups, 1)
 
 
+def _slides(program: Program, prim: Conv | ConvTranspose, w: Buffer, transposed: bool) -> bool:
+    """Whether the groups are so small that a vector holds whole ones."""
+    group = w.shape[2]
+    small = prim.groups > 1 and w.shape[1] == prim.groups * group and program.target.lanes % group == 0
+    return _is_depthwise(prim, w) or (small and prim.window.rank > 0 and is_narrow(prim.window, transposed))
+
+
 def _slide(
     program: Program,
     window: Window,
@@ -128,8 +135,11 @@ def _slide(
 ) -> None:
     tail = finish() if w.shape[0] == 1 else NO_FINISH
     for filters, source, target in _each_example(w, x, out):
-        operands = {"filter": arranged_ahead(program, filters, filter_order(filters.ndim))}
-        slide(program, "dot", window, source, target, transposed, tail, operands)
+        group = filters.shape[1]
+        by_group = filters.split(0, filters.shape[0] // group)
+        order = (*range(3, by_group.ndim), *((1, 0, 2) if transposed else (2, 0, 1)))
+        operands = {"filter": arranged_ahead(program, by_group, order)}
+        slide(program, "dot", window, source, target, transposed, tail, operands, group)
 
 
 def _one_example(image: Buffer, w: Buffer) -> Shape:
@@ -146,7 +156,7 @@ def _forward(
     program: Program, prim: Conv, x: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
 ) -> None:
     window, groups = prim.window, prim.groups
-    if _is_depthwise(prim, w):
+    if _slides(program, prim, w, False):
         _slide(program, window, x, w, out, False, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, x, w, out)):
         winograd.forward(
@@ -185,7 +195,7 @@ def _transpose(
     program: Program, prim: ConvTranspose, y: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
 ) -> None:
     window, groups = prim.window, prim.groups
-    if _is_depthwise(prim, w):
+    if _slides(program, prim, w, True):
         _slide(program, window, y, w, out, True, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
         flipped = w.sliced((*map(range, w.shape[:3]), *[range(2, -1, -1)] * 2)).permuted((0, 2, 1, 3, 4))

@@ -74,6 +74,10 @@ def _line_blocks(program: Program, shape: Window, target: Buffer) -> tuple[tuple
     return (lines, ceil_div(lines, program.job_count(cycles))), cycles
 
 
+def is_narrow(shape: Window, transposed: bool) -> bool:
+    return shape.size[-1] <= _WIDEST_STENCIL and not (transposed and 8 % shape.stride[-1])
+
+
 def slide(
     program: Program,
     combine: Combine,
@@ -83,10 +87,12 @@ def slide(
     transposed: bool = False,
     finish: Finish = NO_FINISH,
     operands: Mapping[str, Buffer] | None = None,
+    group: int = 1,
 ) -> None:
     """Fill the dense channels-last `target`. If `transposed`, it has the size of the windows' input.
 
-    `operands` are whatever else the kernel reads for `combine`.
+    `operands` are whatever else the kernel reads for `combine`. A `group` of channels that mix needs
+    a window that `is_narrow`, and the filter as (*taps, member, group, channel in the group).
     """
     source = arranged(program, source, channels_last(source.ndim))
     lines, cycles = _line_blocks(program, shape, target)
@@ -96,11 +102,7 @@ def slide(
         "target": target,
         "operand": finish.operands,
     }
-    if (
-        combine in ("route", "pick")
-        or shape.size[-1] > _WIDEST_STENCIL
-        or (transposed and 8 % shape.stride[-1])
-    ):
+    if combine in ("route", "pick") or not is_narrow(shape, transposed):
         columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
         arguments["column_taps"] = program.table(columns)
         program.call(window(combine, finish.epilogue), {"lines": lines}, cycles, arguments)
@@ -108,9 +110,14 @@ def slide(
     pattern, arguments["first_column"], arguments["advance"] = _stencil(shape, target.shape[-1], transposed)
     outside = np.full(source.shape[1], -np.inf if combine == "max" else 0, np.float32)
     program.call(
-        stencil(combine, pattern, source.shape[1] % program.target.lanes != 0, finish.epilogue),
+        stencil(
+            combine,
+            pattern._replace(group=group),
+            source.shape[1] % program.target.lanes != 0,
+            finish.epilogue,
+        ),
         {"lines": lines},
-        cycles / 2,
+        cycles * group / 2,
         {**arguments, "source_width": source.shape[-1], "outside": program.constant(outside)},
         {"table": 8 * pattern.table_row * math.prod(shape.size[:-1])},
     )
