@@ -59,6 +59,7 @@ for text in [
     "BatchNorm(FullyConnected(x, num_hidden=2, no_bias=True) ** 2, fix_gamma=False, name='bn')",
     "SoftmaxOutput(x * y, name='out')",
     "LinearRegressionOutput(FullyConnected(x, num_hidden=1), name='out')",
+    "where(x > 0.5, zeros((0, 3)), ones((0, 3))) * y",
     "[MakeLoss(x * y, grad_scale=2), BlockGrad(x)]",
     "FullyConnected(x, var('w') * 2, num_hidden=4) + FullyConnected(zeros((0, 5)), num_hidden=4)",
     "FullyConnected(relu(var('z')), num_hidden=2)(z=x * y, name='composed')",

@@ -255,6 +255,7 @@ class Inference:
         base = self._tried(node, filled(-1, _TRIAL))
         varied = {axis: found for axis in axes if (found := self._tried(node, filled(axis, 2 * _TRIAL)))}
         if base is None or len(varied) < len(axes):
+            self._copy_lengths(node, shapes)
             return
         for index, entry in enumerate(_outputs(node)):
             first = base[index]
@@ -273,6 +274,20 @@ class Inference:
                     raise ShapeError(f"no inputs like {shapes} give an output of shape {self.shape(entry)}")
                 for source, shape in zip(node.inputs, filled(cause[0], _TRIAL + steps, 0), strict=True):
                     self._learn(source, shape)
+
+    def _copy_lengths(self, node: Node, shapes: list[Shape]) -> None:
+        """No trial length suits, so a length may have to equal that of another input, as in `where`."""
+        if node.kind.startswith(("broadcast_", "_np")):  # It could just as well be 1.
+            return
+        for model in filter(is_whole, shapes):
+            filled = [
+                tuple(n or m for n, m in zip(shape, model, strict=False)) + shape[len(model) :]
+                for shape in shapes
+            ]
+            if all(map(is_whole, filled)) and self._tried(node, filled):
+                for entry, shape in zip(node.inputs, filled, strict=True):
+                    self._learn(entry, shape)
+                return
 
     def _visit_subgraphs(self, node: Node) -> None:
         sequences = len(node.locations("in_data_locs")) if node.kind == "_foreach" else 0
