@@ -61,17 +61,19 @@ def measure(mode: str, batch: int, steps: int, gradients: Path) -> dict[str, flo
     net = resnet50()
     gm = mge.autodiff.GradManager().attach(net.parameters())
     x = mge.Tensor(np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32))
+    optimizer = mge.optimizer.SGD(net.parameters(), lr=1e-3)
     labels = mge.Tensor(np.arange(batch) % 1000)
 
-    def backward() -> None:
+    def train() -> None:
         with gm:
             with amp.autocast("autocast" in mode):
                 loss = F.loss.cross_entropy(F.flatten(net(x), 1), labels)
             gm.backward(loss)
+        optimizer.step()
 
-    step: Any = backward
+    step: Any = train
     if "trace" in mode:
-        step = jit.trace(backward, dtr_config=jit.DTRConfig() if "dtr" in mode else None)
+        step = jit.trace(train, dtr_config=jit.DTRConfig() if "dtr" in mode else None)
     elif "dtr" in mode:
         dtr.enable()
     mge.coalesce_free_memory()
@@ -84,7 +86,7 @@ def measure(mode: str, batch: int, steps: int, gradients: Path) -> dict[str, flo
         step()
         seconds.append(time.perf_counter() - start)
     rise = resident("VmHWM") - before
-    np.save(gradients, np.concatenate([p.grad.numpy().ravel() for p in net.parameters()]))
+    np.save(gradients, np.concatenate([np.ravel(np.asarray(p.grad)) for p in net.parameters()]))
     return {"memory": rise, "seconds": min(seconds[1:] or seconds)}
 
 
