@@ -131,8 +131,8 @@ class Inference:
         if node.kind == "amp_multicast":  # Its inputs may differ, so it says nothing of them.
             if all(key in known for key in inputs):
                 given = [Spec((), known[key]) for key in inputs]
-                for key, result in zip(outputs, node.op.infer(given, node.attributes), strict=True):
-                    known.setdefault(key, result.dtype)
+                for output, spec in zip(outputs, node.op.infer(given, node.attributes), strict=True):
+                    known.setdefault(output, spec.dtype)
             return
         if node.kind == "amp_cast" and node.inputs[0][0].is_variable:
             known.setdefault(inputs[0], dtypes.float32)
