@@ -3,7 +3,7 @@
     python benchmarks/int8_accuracy.py [PHOTO ...]
 
 Crops of every second photo calibrate, and the rest are held out. The default is the sample photos that
-Matplotlib and scikit-learn ship.
+Matplotlib and scikit-learn ship; the `examples` extra brings both.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Attention as one primitive, which the compiler makes of the products and the softmax that programs write."""
+"""Attention as one primitive, which the compiler makes of the products and softmax that programs write."""
 
 from dataclasses import dataclass
 

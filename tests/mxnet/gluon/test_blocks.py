@@ -123,7 +123,7 @@ def test_two_bit_compression_carries_its_error():
         (lambda: nn.Conv2D(3, 1, groups=2), ValueError, "groups"),
         (lambda: gluon.Parameter("w").initialize(), ValueError, "shape"),
         (lambda: gluon.Trainer([], "sgb"), ValueError, "sgb"),
-        (lambda: mx.kv.create("dist_sync"), mx.MXNetError, "dist_sync"),
+        (lambda: mx.kv.create("dist_sink"), mx.MXNetError, "dist_sink"),
         (lambda: mx.kv.create().push("a", nd.ones(1)), mx.MXNetError, "not been initialized"),
         (lambda: rnn.RNNCell(1).unroll(2, nd.ones((1, 3, 1))), ValueError, "3 steps"),
     ],
