@@ -33,8 +33,8 @@ from ..prims.elementwise import (
 )
 from ..prims.pointwise import cast
 from .random import Stream, Uniform
-
 from .whole import exported_whole
+
 # Below this rate, Poisson values come from the running sum of probabilities; from it on, by rejection.
 _LARGE_RATE = 10
 

@@ -11,8 +11,8 @@ from ..core.values import Shape, Value
 from ..prims.broadcast import broadcast_to, full
 from ..prims.shape import Permute, Reshape, permute, reshape
 from ..prims.slicing import Concat, Slice, Split, UpdateSlice
-
 from .whole import exported_whole
+
 
 @functools.lru_cache(maxsize=4096)
 def reshaper(shape: Shape, target: Shape) -> Reshape:

@@ -9,11 +9,11 @@ import threading
 import time
 from pathlib import Path
 
-import megengine.random
 import numpy as np
 import pytest
 
 import megengine as mge
+import megengine.random
 from megengine.data import Collator, DataLoader, Infinite, RandomSampler, SequentialSampler, StreamSampler
 from megengine.data.dataloader import get_worker_info
 from megengine.data.dataset import ArrayDataset, Dataset, StreamDataset

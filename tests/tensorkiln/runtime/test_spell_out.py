@@ -6,9 +6,9 @@ from tensorkiln.backends.reference import ReferenceBackend
 from tensorkiln.core import plans
 from tensorkiln.core.values import spec_of
 from tensorkiln.graph.evaluate import evaluate
-from tensorkiln.runtime.spell_out import spell_out
 from tensorkiln.prims.ranking import TopK
 from tensorkiln.prims.reduce import ArgExtreme, CumSum
+from tensorkiln.runtime.spell_out import spell_out
 from tensorkiln.transforms.tracing import trace
 
 SEARCHES = [

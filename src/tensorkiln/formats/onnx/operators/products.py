@@ -1,6 +1,5 @@
 """Matrix products, Einstein sums and Fourier transforms."""
 
-
 import numpy as np
 
 from ....core import dtypes
