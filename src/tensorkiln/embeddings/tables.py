@@ -12,7 +12,7 @@ from megengine.tensor import Tensor, wrap
 
 from ..core import dtypes, plans
 from ..core.errors import ArgumentError, DTypeError, ShapeError
-from ..core.values import Array, Handle, Shape, Value, concrete, spec_of
+from ..core.values import Array, Handle, Shape, Value, concrete, owns_buffer, spec_of
 from ..ops.host import from_host
 from ..prims.effects import host_call
 from ..prims.embedding.layout import INDEX_DTYPES, Bags, Table
@@ -77,10 +77,18 @@ def laid_out(
     return tuple(tables)
 
 
-def new_storage(tables: Sequence[Table]) -> Array:
+def new_storage(tables: Sequence[Table]) -> Tensor:
     storage = plans.current_backend().empty((max(table.end for table in tables),), dtypes.uint8)
     storage.fill(0)
-    return storage
+    return wrap(storage)
+
+
+def writable(storage: Handle) -> Array:
+    """The array of `storage`, after giving it one of its own if anything else refers to the old."""
+    storage.value = concrete(storage.value)
+    if not owns_buffer(storage):
+        storage.value = from_host(storage.value, dtypes.uint8)
+    return storage.value
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:

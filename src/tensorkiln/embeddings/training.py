@@ -16,17 +16,15 @@ from ..core import host_state
 from ..core.errors import ArgumentError, ShapeError, TransformError
 from ..core.interpreter import stack
 from ..core.primitive import Derivatives, overwrite
-from ..core.values import Array, Handle, Value, concrete, owns_buffer
-from ..ops.host import from_host
+from ..core.values import Array, Handle, Value, concrete
 from ..prims.elementwise import add, maximum, minimum
 from ..prims.embedding.bags import LookUpBags, SampleWeightGrad, StepRows
-from ..prims.embedding.layout import Table
 from ..prims.embedding.optimizers import RULES, Settings
 from ..prims.embedding.rows import RowFormat
 from ..prims.shape import stop_gradient
 from ..transforms.custom import Pullback, call_with_derivative
 from ..transforms.tape import Tracked, settled
-from .tables import Request, Tables, as_array, choice, chunks, laid_out, new_storage, table_sizes
+from .tables import Request, Tables, as_array, choice, chunks, laid_out, new_storage, table_sizes, writable
 
 # FBGEMM's names for the same rules.
 _ALIASES = {
@@ -125,13 +123,18 @@ class TrainedTables(Tables):
         for part in chunks(*shape):
             self._write_rows(table, part, found.format.encode(given[part]))
 
+    def _first_draw(self, table: int) -> tuple[int, list[int]]:
+        """The number of rows that bounds a table's first weights, and their seed."""
+        return self._bags.tables[table].rows, [self._seed, table]
+
     def _first_rows(self, number: int) -> Iterator[tuple[slice, Array]]:
         """The bytes that a table starts with: uniform within 1 / sqrt(rows), as in DLRM."""
-        table, generator = self._bags.tables[number], np.random.default_rng([self._seed, number])
+        table, (count, seed) = self._bags.tables[number], self._first_draw(number)
+        generator = np.random.default_rng(seed)
         for part in chunks(table.rows, table.format.width):
             rows = generator.random((part.stop - part.start, table.format.width), np.float32)
             rows -= 0.5
-            rows *= 2 / math.sqrt(table.rows)
+            rows *= 2 / math.sqrt(count)
             yield part, table.format.encode(rows)
 
     def _read_rows(self, table: int, part: slice) -> Array:
@@ -181,14 +184,15 @@ class TrainedTables(Tables):
         return [np.array(self._settings, np.float32)]
 
     def _step(
-        self, storage: Handle, request: Request, grad: Value, step: Value, earlier: Sequence[Value] = ()
+        self, storage: Handle, request: Request, grad: Value, *numbers: Value, earlier: Sequence[Value] = ()
     ) -> None:
+        """`numbers` are the settings and the step count."""
         grad, weights = stop_gradient(grad), map(stop_gradient, request.weights)
         if self._max_gradient is not None:
             grad = minimum(maximum(grad, -self._max_gradient), self._max_gradient)
         prim = StepRows(request.bags, self._optimizer, bool(request.weights), self._stochastic)
-        numbers = *host_state.fetch_setting(self._current_settings), step, np.array(self._seed, np.int32)
-        overwrite(prim, [storage], grad, request.indices, request.offsets, *numbers, *weights, *earlier)
+        seed = np.array(self._seed, np.int32)
+        overwrite(prim, [storage], grad, request.indices, request.offsets, *numbers, seed, *weights, *earlier)
 
     def _module_info_string(self) -> str:
         return f"{super()._module_info_string()}, optimizer={self._optimizer!r}, lr={self.lr}"
@@ -211,7 +215,7 @@ class TableBatchedEmbedding(TrainedTables):
     ) -> None:
         super().__init__(specs, pooling, optimizer, lr, **options)
         # The bytes of all rows and moments.
-        self.storage = wrap(new_storage(self._bags.tables))
+        self.storage = new_storage(self._bags.tables)
         self.steps = wrap(np.zeros((), np.int32))
         for table in range(len(self._bags.tables)):
             for part, raw in self._first_rows(table):
@@ -223,15 +227,11 @@ class TableBatchedEmbedding(TrainedTables):
         return copied_moments(self._optimizer, views)
 
     def _read_rows(self, table: int, part: slice) -> Array:
-        found: Table = self._bags.tables[table]
+        found = self._bags.tables[table]
         return found.format.decode(found.row_bytes(concrete(self.storage.value))[part])
 
     def _write_rows(self, table: int, part: slice, raw: Array) -> None:
-        storage = self.storage
-        storage.value = concrete(storage.value)
-        if not owns_buffer(storage):
-            storage.value = from_host(storage.value, storage.value.dtype)
-        self._bags.tables[table].row_bytes(storage.value)[part] = raw
+        self._bags.tables[table].row_bytes(writable(self.storage))[part] = raw
 
     def _read(self, request: Request) -> Value:
         return LookUpBags(request.bags)(
@@ -246,7 +246,8 @@ class TableBatchedEmbedding(TrainedTables):
             earlier += [SampleWeightGrad(request.bags)(self.storage.value, *request[1:3], grad)]
         self.steps.value = add(self.steps.value, 1)
         self.storage.value = settled(self.storage.value)
-        self._step(self.storage, request, grad, self.steps.value, list(map(stop_gradient, earlier)))
+        numbers = *host_state.fetch_setting(self._current_settings), self.steps.value
+        self._step(self.storage, request, grad, *numbers, earlier=list(map(stop_gradient, earlier)))
         if active := stack.get():
             active[0].keep_state([self.storage, self.steps])
         return earlier[1] if weighed else None

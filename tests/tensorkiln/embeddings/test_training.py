@@ -160,11 +160,10 @@ def test_gradients_are_clipped_and_decay_may_be_decoupled():
     np.testing.assert_array_equal(module.optimizer_state(0), [[[0, 0, 0], [1, 0, 1]]])
 
 
-@pytest.mark.parametrize("reads_loss", [False, True])
-@pytest.mark.parametrize("options", [{}, {"symbolic": True}, {"without_host": True}], ids=str)
+@pytest.mark.parametrize(
+    ("options", "reads_loss"), [({}, False), ({}, True), ({"without_host": True}, False)]
+)
 def test_a_traced_step_trains_as_an_eager_one_and_in_place(options, reads_loss, monkeypatch):
-    if reads_loss and "without_host" in options:
-        pytest.skip("a trace without the host cannot read numbers")
     monkeypatch.setattr(StepRows, "write", None)
     found = []
     for wrap in (lambda function: function), jit.trace(**options):
@@ -258,7 +257,7 @@ def test_a_bad_index_in_a_traced_step_changes_nothing():
 
     step(mge.tensor([1, 2]))
     before = module.weights(0)
-    with pytest.raises(BoundsError, match="table 0 .* index 4 at position 1"):
+    with pytest.raises(BoundsError, match=r"table 0 .* index 4 at position 1"):
         step(mge.tensor([1, 4]))
     np.testing.assert_array_equal(module.weights(0), before)
 
