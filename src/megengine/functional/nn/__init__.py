@@ -2,6 +2,7 @@
 
 from ..loss import binary_cross_entropy, cross_entropy, ctc_loss, hinge_loss, l1_loss, square_loss
 from ..math import normalize
+from ..quantized import conv_bias_activation
 from ..vision import (
     correlation,
     cvt_color,
@@ -63,6 +64,7 @@ __all__ = [
     "conv1d",
     "conv2d",
     "conv3d",
+    "conv_bias_activation",
     "conv_transpose2d",
     "conv_transpose3d",
     "correlation",
