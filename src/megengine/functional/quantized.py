@@ -20,7 +20,7 @@ from ..core.tensor.dtype import encoding_in
 from ..core.tensor.promotion import as_value
 from ..tensor import Tensor, wrap
 from .layer_arguments import Lengths, choice, optional, per_axis, with_rank
-from .nn import conv2d
+from .nn.convolution import conv2d
 
 __all__ = ["batch_conv_bias_activation", "conv_bias_activation", "conv_transpose2d"]
 
