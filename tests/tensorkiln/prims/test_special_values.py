@@ -49,7 +49,7 @@ def edges(dtype):
     sizes = [0, float(info.tiny), 1e-4, 0.5 - float(info.eps) / 4, 0.5, 1, 1.5, 2, 2.5, 3, 20, 87, 100, 300.7]
     sizes += [750, 7e4, 2**23 + 1, 2**31, 2**32, 2**63, 2**64, float(info.max), np.inf]
     with np.errstate(over="ignore"):
-        return np.array([*sizes, *[-float(size) for size in sizes], np.nan]).astype(dtype)
+        return np.array([*sizes, *[-float(size) for size in sizes], np.nan], float).astype(dtype)
 
 
 def assert_elements_agree(found, expected, note, signed_zeros=True, floor=0.0):
