@@ -15,8 +15,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/train_digits.py $(ARGS)
 
+# A process for each core. The tests of threaded kernels size the pool themselves.
 test: $(VENV)/has-dev
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL) $(MXNET)) .originals/packages \
 		.originals/packages/gluon-ours .originals/packages/gluon-original
