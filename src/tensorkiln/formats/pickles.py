@@ -42,7 +42,7 @@ _PYTHON_2_NAMES = {"xrange": "range", "long": "int", "unicode": "str"}
 
 
 class _Writer(pickle._Pickler):
-    dispatch: ClassVar[dict[type, Any]] = dict(pickle._Pickler.dispatch)  # type: ignore[misc]
+    dispatch: ClassVar[dict[type, Any]] = dict(pickle._Pickler.dispatch)
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         this: Any = self
@@ -105,7 +105,8 @@ def _empty_array(cls: Any, shape: Any, dtype: Any) -> Any:
 
 def _new_dtype(description: Any, align: bool = False, copy: bool = True) -> np.dtype[Any]:
     # Always a copy: the state that follows must not reach a dtype that others share.
-    return np.dtype(description, bool(align), True)
+    dtype: np.dtype[Any] = np.dtype(description, bool(align), True)
+    return dtype
 
 
 def _scalar_from(dtype: np.dtype[Any], data: Any) -> Any:
@@ -157,7 +158,7 @@ class RestrictedReader(pickle._Unpickler):
 
     # How the user opts in to a file that needs more.
     opt_in: ClassVar[str]
-    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)  # type: ignore[arg-type]
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
 
     def __init__(self, file: IO[bytes], name: str) -> None:
@@ -216,11 +217,11 @@ class RestrictedReader(pickle._Unpickler):
         super()._instantiate(cls, args)  # type: ignore[misc]
 
     def _reduce(self) -> None:
-        self._check_call(*self.stack[-2:], only_new=False)
+        self._check_call(self.stack[-2], self.stack[-1], only_new=False)
         self._as_usual(pickle.REDUCE)
 
     def _new(self) -> None:
-        self._check_call(*self.stack[-2:], only_new=True)
+        self._check_call(self.stack[-2], self.stack[-1], only_new=True)
         self._as_usual(pickle.NEWOBJ)
 
     def _new_with_keywords(self) -> None:
@@ -267,7 +268,8 @@ class RestrictedReader(pickle._Unpickler):
         self.stack.append(bytearray(this.read(int.from_bytes(this.read(8), "little"))))
 
     def _as_usual(self, opcode: bytes) -> None:
-        pickle._Unpickler.dispatch[opcode[0]](self)
+        this: Any = self
+        pickle._Unpickler.dispatch[opcode[0]](this)
 
     dispatch[pickle.REDUCE[0]] = _reduce
     dispatch[pickle.NEWOBJ[0]] = _new

@@ -263,7 +263,7 @@ def _picks(shape: Shape, index: Sequence[Any], every_axis: bool = False) -> _Pic
     for item in axes:
         if type(item) is range:
             at = ranges if ranges < start else ranges + len(block)
-            steps = np.arange(item.start, item.stop, item.step, dtypes.int32)
+            steps = np.arange(item.start, item.stop, item.step, dtype=dtypes.int32)
             indices.append(reshape(steps, (1,) * at + (len(item),) + (1,) * (rank - at - 1)))
             ranges += 1
         else:

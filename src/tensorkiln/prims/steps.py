@@ -80,7 +80,7 @@ class GroupStep(Step):
             targets = args[index * self.width : (index + 1) * self.width]
             yield *targets, args[grads + index], *args[grads + self.count :]
 
-    def infer(self, *args: Spec) -> tuple[Spec, ...]:  # type: ignore[override]
+    def infer(self, *args: Spec) -> tuple[Spec, ...]:
         results = {specs: self.step.infer(*specs) for specs in set(self._each(args))}
         return tuple(result for specs in self._each(args) for result in results[specs])
 

@@ -51,7 +51,8 @@ def _stages(
 
 def _imagenet(d: Dialect, batch: int, depths: Sequence[int], expansion: int, groups: int = 1) -> Case:
     widths = [(128 if groups > 1 else 64) << stage for stage in range(4)]
-    stem = [_unit(d, 3, 64, 7, 2), d.relu, functools.partial(d.max_pool, size=3, stride=2, padding=1)]
+    pool = functools.partial(d.max_pool, size=3, stride=2, padding=1)
+    stem: list[Layer] = [_unit(d, 3, 64, 7, 2), d.relu, pool]
     body = _stages(d, 64, widths, depths, expansion, groups)
     return Case(chain(*stem, *body, _head(d, widths[-1] * expansion, 1000)), [d.normal(batch, 3, 224, 224)])
 
