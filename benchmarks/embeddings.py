@@ -152,7 +152,8 @@ def race(peer, cases, rounds):
         share = bytes_moved(*question) / peak
         print(
             f"{' '.join(question):16} {mine * 1e3:6.1f} ms ({share / mine:4.0%} of bandwidth)   FBGEMM "
-            f"{other * 1e3:6.1f} ms ({share / other:4.0%})   {other / mine:.2f}x, target {TARGETS[question[0]]}x",
+            f"{other * 1e3:6.1f} ms ({share / other:4.0%})   "
+            f"{other / mine:.2f}x, target {TARGETS[question[0]]}x",
             flush=True,
         )
     for side in sides:
@@ -163,37 +164,50 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def scaling():
-    """Four tables, so that the larger ones fit in memory."""
-    import megengine as mge
+def warm_up(widths):
+    """Compile the kernels, whose compiler's memory is not what is measured."""
     from tensorkiln.embeddings import TableBatchedEmbedding
 
-    widths, kept = WIDTHS[:4], []
+    small = TableBatchedEmbedding([(1, width) for width in widths], optimizer="rowwise_adagrad")
+    small_offsets = np.arange(BATCH * len(widths) + 1, dtype=np.int32)
+    our_step(small, widths)(np.zeros(BATCH * len(widths), np.int32), small_offsets)
+
+
+def steps_on(rows):
+    """Four tables, so that the larger ones fit in memory."""
+    import megengine as mge
+    from megengine import jit
+    from tensorkiln.embeddings import TableBatchedEmbedding
+
+    widths = WIDTHS[:4]
+    indices, offsets = batches("uniform", len(widths), rows, 20)
+    indices, offsets = list(map(mge.tensor, indices)), mge.tensor(offsets)
+    warm_up(widths)
+    module = TableBatchedEmbedding([(rows, width) for width in widths], optimizer="rowwise_adagrad")
+    step, before = our_step(module, widths), peak_megabytes()
+    eager, traced = (1e3 * statistics.median(timings(f, indices, offsets)) for f in (step, jit.trace(step)))
+    print(
+        f"{rows:9,} rows: {eager:.1f} ms a step, {traced:.1f} traced, {peak_megabytes() - before:.0f} MB more"
+    )
+
+
+def scaling():
     for rows in ROWS, 10 * ROWS:
-        indices, offsets = batches("uniform", len(widths), rows, 20)
-        indices, offsets = list(map(mge.tensor, indices)), mge.tensor(offsets)
-        kept.append(TableBatchedEmbedding([(rows, width) for width in widths], optimizer="rowwise_adagrad"))
-        step, before = our_step(kept[-1], widths), peak_megabytes()
-        seconds = statistics.median(timings(step, indices, offsets))
-        print(
-            f"{rows:9,} rows: {seconds * 1e3:.1f} ms a step, {peak_megabytes() - before:.0f} MB more memory"
-        )
+        subprocess.run([sys.executable, __file__, "--rows", str(rows)], check=True)
 
 
-def cache(megabytes=256):
-    from tensorkiln.embeddings import CachedTableBatchedEmbedding, TableBatchedEmbedding
+def cache(megabytes=128):
+    from tensorkiln.embeddings import CachedTableBatchedEmbedding
 
     rows, rng = 4 * (megabytes << 20) // (4 * 64 + 4), np.random.default_rng(0)
-    offsets = np.arange(0, BATCH * BAG + 1, BAG)
+    offsets = np.arange(0, BATCH * BAG + 1, BAG, dtype=np.int32)
     with tempfile.TemporaryDirectory() as folder:
-        # The compiler's own memory is not the cache's.
-        warm_up = TableBatchedEmbedding([(1, 64)], optimizer="rowwise_adagrad")
-        our_step(warm_up, [64])(np.zeros(BATCH * BAG, np.int32), offsets)
+        warm_up([64])
         before = peak_megabytes()
         options = {"path": folder, "cache_bytes": megabytes << 20, "optimizer": "rowwise_adagrad"}
         with CachedTableBatchedEmbedding([(rows, 64)], **options) as module:
-            indices = (rng.integers(0, rows, BATCH * BAG) for _ in range(40))
-            seconds = statistics.median(timings(our_step(module, [64]), indices, offsets)[-10:])
+            indices = (rng.integers(0, rows, BATCH * BAG) for _ in range(megabytes // 8 + 5))
+            seconds = statistics.median(timings(our_step(module, [64]), indices, offsets)[-5:])
             rate = module.cache_stats().hit_rate
         used = peak_megabytes() - before
     print(f"{used:.0f} MB for a cache of {megabytes} MB ({used / megabytes:.2f}x, target 1.2x)")
@@ -208,9 +222,12 @@ def main():
     parser.add_argument("--scaling", action="store_true")
     parser.add_argument("--cache", action="store_true")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
+    parser.add_argument("--rows", type=int, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
         serve(args.serve, args.cases)
+    elif args.rows:
+        steps_on(args.rows)
     elif args.scaling:
         scaling()
     elif args.cache:

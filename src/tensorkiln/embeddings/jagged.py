@@ -177,7 +177,7 @@ def jagged_dense_bmm(x_values: Any, x_offsets: Any, y: Any, max_L: int) -> tuple
 
 
 def batched_dense_vec_jagged_2d_mul(v: Any, a_values: Any, a_offsets: Any) -> Tensor:
-    """Weighted sums of rows by head: (batch * heads, length) and (total, heads * D) give (batch * heads, D)."""
+    """Weighted sums by head: (batch * heads, length) and (total, heads * D) give (batch * heads, D)."""
     op = "batched_dense_vec_jagged_2d_mul"
     vectors, values = _rows(op, "v", v, 2), _rows(op, "a_values", a_values, 2)
     jagged = _Jagged(op, a_offsets, values.shape[0], vectors.shape[1:])

@@ -30,7 +30,7 @@ from .training import TableBatchedEmbedding
 
 def _shards(sizes: Sequence[tuple[int, int]], sharding: Any, ranks: int) -> list[dict[int, range]]:
     """For each rank, its rows of each table that it has any of."""
-    choices = [sharding] * len(sizes) if isinstance(sharding, str) else list(sharding)
+    choices: list[Any] = [sharding] * len(sizes) if isinstance(sharding, str) else list(sharding)
     if len(choices) != len(sizes) or any(each not in ("table", "row", *range(ranks)) for each in choices):
         raise ArgumentError(
             f"sharding must be 'table' or 'row', or for each table one of those or a rank, not {sharding!r}"

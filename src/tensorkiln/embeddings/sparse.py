@@ -99,7 +99,7 @@ def permute_pooled_embs(
 def permute_2D_sparse_data(  # noqa: N802
     permute: Any, lengths: Any, values: Any, weights: Any = None, permuted_lengths_sum: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Reorder, repeat or drop features, where `lengths` is (features, batch): new lengths, values, weights."""
+    """Lengths, values and weights with features reordered or repeated. `lengths` is (features, batch)."""
     op = "permute_2D_sparse_data"
     counts = integers(op, "lengths", lengths, 2)
     order, totals = integers(op, "permute", permute, stop=len(counts)), counts.sum(1)

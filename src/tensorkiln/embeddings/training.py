@@ -23,6 +23,7 @@ from ..prims.embedding.optimizers import RULES, Settings
 from ..prims.embedding.rows import RowFormat
 from ..prims.shape import stop_gradient
 from ..transforms.custom import Pullback, call_with_derivative
+from ..transforms.forward import Dual
 from ..transforms.tape import Tracked, settled
 from .tables import Request, Tables, as_array, choice, chunks, laid_out, new_storage, table_sizes, writable
 
@@ -152,15 +153,15 @@ class TrainedTables(Tables):
         raise NotImplementedError
 
     def _look_up(self, request: Request) -> Value:
-        train = recordings.follow(self.anchor.value)
-        anchor = settled(self.anchor.value)
-        if not train and type(anchor) is Tracked and any(each.recording for each in anchor.node.recorders):
+        anchor = self.anchor.value
+        if recordings.follow(anchor):
+            return self._read_with_pullback(request, True)
+        recorded = type(anchor) is Tracked and any(each.recording for each in anchor.node.recorders)
+        if recorded or isinstance(anchor, Dual):
             raise TransformError(
                 f"{type(self).__name__} has no gradient to return: it trains itself under a GradManager"
             )
-        if not train:
-            return self._read_frozen(request)
-        return self._read_with_pullback(request, True)
+        return self._read_frozen(request)
 
     def _read_frozen(self, request: Request) -> Value:
         return self._read_with_pullback(request, False) if request.weights else self._read(request)

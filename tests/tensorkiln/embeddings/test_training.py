@@ -10,12 +10,16 @@ from megengine.autodiff import GradManager
 from megengine.optimizer import SGD
 from tensorkiln.backends.cpu.backend import CpuBackend
 from tensorkiln.backends.reference import ReferenceBackend
-from tensorkiln.core.errors import ArgumentError, BoundsError
+from tensorkiln.core.errors import ArgumentError, BoundsError, TransformError
 from tensorkiln.core.plans import use_backend
 from tensorkiln.embeddings import BoundsWarning, TableBatchedEmbedding
+from tensorkiln.native.kernel import compile_kernel
+from tensorkiln.native.target import TARGETS
 from tensorkiln.prims.embedding.bags import StepRows
 from tensorkiln.prims.embedding.layout import Bags
 from tensorkiln.prims.embedding.optimizers import RULES
+from tensorkiln.transforms.forward import jvp
+from tensorkiln.transforms.tape import vjp
 
 from .bags import all_weights, gradients, pooled, random_bags, train
 
@@ -280,3 +284,30 @@ def test_a_bad_index_in_a_traced_step_changes_nothing():
 def test_refusals(call, message):
     with pytest.raises(ArgumentError, match=message):
         call()
+
+
+def test_other_transforms_of_the_rows_are_refused_and_autocast_is_harmless():
+    module = filled([(4, 3)], lr=1)
+    before = module.weights(0)
+
+    def through(anchor):
+        module.anchor = mge.Tensor.wrap(anchor)
+        return [module([1], [0, 1]).value]
+
+    for transform in (lambda x: vjp(through, x)), (lambda x: jvp(through, [x], [x])):
+        with pytest.raises(TransformError, match="trains itself under a GradManager"):
+            transform(np.zeros(1, np.float32))
+    module.anchor = mge.Parameter([0.0])
+    with mge.amp.autocast():
+        train(module, np.ones((1, 3), "f"), [1], [0, 1])
+    np.testing.assert_array_equal(module.weights(0)[1], before[1] - 1)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+def test_the_kernels_compile_for_every_target(target):
+    module, backend = filled([(4, 3)], "mean", "partial_rowwise_lamb"), CpuBackend(lambda: 1, target)
+    args = [module.storage.value, np.ones((1, 3), "f"), np.int32([1]), np.int32([0, 1]), np.ones(8, "f")]
+    program, _ = backend.lower(
+        StepRows(module._bags, module.optimizer), [*args, *[np.ones((), "i")] * 2], True
+    )
+    assert [bool(compile_kernel(step.recipe, target).code) for step in program.steps] == [True] * 3

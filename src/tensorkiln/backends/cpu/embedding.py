@@ -1,6 +1,7 @@
 """Lowering rules for table-batched embeddings. Tables that share a row format share a step."""
 
 import collections
+import math
 from collections.abc import Mapping, Sequence
 
 from ...core import dtypes
@@ -123,7 +124,8 @@ def _sort(call: _Call, by_table: Mapping[int, Sequence[Run]], count: int) -> dic
     if is_scaled(call.inputs):
         found["sources"] = program.empty((count,), dtypes.uint32)
         found["factors"] = program.empty((count,), dtypes.float32)
-    arguments = found | {
+    arguments: dict[str, Argument] = {
+        **found,
         "spare": program.empty((count,), dtypes.int64),
         "runs": program.table([word for run in runs for word in run]),
         "width": call.bags.widths[0],
@@ -163,12 +165,8 @@ def _step_rows(
         }
         cycles, parts = sum(costs.values()), []
         for (sorting, number), cost in costs.items():
-            count, table = (
-                int(cost / cycles * program.job_count(cycles)) + (program.threads > 1),
-                tables[number],
-            )
+            table, count = tables[number], math.ceil(cost / cycles * program.job_count(cycles))
             moments = [*[start for start, _ in table.moments], 0, 0][:2]
-            count = max(count, 1)
             parts += [Part(sorting, part, count, number, table.start, *moments) for part in range(count)]
         stochastic = prim.stochastic and format.precision == "float16"
         recipe = step_rows(Stepping(prim.optimizer, format, is_scaled(call.inputs), stochastic))
