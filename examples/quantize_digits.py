@@ -43,18 +43,20 @@ class Block(M.Module):
 
 
 class QuantizableResNet(M.Module):
-    """The float model's layers, between the two stubs that mark where integers begin and end."""
+    """The float model's layers, between stubs that mark where integers begin and end."""
 
     def __init__(self, model):
         super().__init__()
         self.quant, self.dequant = M.QuantStub(), M.DequantStub()
         self.stem = fused(model.stem, M.ReLU())
         self.blocks = M.Sequential(*map(Block, model.blocks))
-        self.head = model.head
+        # An average of integers keeps their coarse scale, and the simulation would not see it rounded.
+        self.requant, self.head = M.QuantStub(), model.head
 
     def forward(self, x):
         x = self.blocks(self.stem(self.quant(x)))
-        return self.dequant(self.head(F.flatten(F.adaptive_avg_pool2d(x, 1), 1)))
+        means = F.flatten(F.adaptive_avg_pool2d(self.dequant(x), 1), 1)
+        return self.dequant(self.head(self.requant(means)))
 
 
 def float_model(folder):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .dtypes import INTEGERS, DType
+from .dtypes import INTEGERS, DType, bfloat16
 from .errors import TransformError
 
 if TYPE_CHECKING:
@@ -84,6 +84,8 @@ def scalar(number: float, dtype: DType) -> Array:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _cached_scalar(number: float, dtype: DType) -> Array:
+    if dtype == bfloat16:
+        number = float(number)  # ml_dtypes refuses an integer of over 63 bits.
     with np.errstate(all="ignore"):
         array = np.array(number).astype(dtype) if dtype in INTEGERS else np.array(number, dtype)
     array.flags.writeable = False

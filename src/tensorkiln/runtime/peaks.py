@@ -20,8 +20,14 @@ def fma_peak() -> float:
     program = CpuBackend(get_num_threads).new_program()
     target, jobs = program.target, 8 * program.threads
     floats = target.tile_rows * target.panel
-    arguments = {"factor": program.constant(np.ones(target.lanes, np.float32)), "rounds": _ROUNDS}
-    program.call(multiply_adds(), {"jobs": (jobs, 1)}, _ROUNDS * jobs, arguments, {"totals": 4 * floats})
+    factor = program.constant(np.ones(target.lanes, np.float32))
+    program.call(
+        multiply_adds(),
+        {"jobs": (jobs, 1)},
+        _ROUNDS * jobs,
+        {"factor": factor, "rounds": _ROUNDS},
+        {"totals": 4 * floats},
+    )
     return (
         2 * floats * _ROUNDS * jobs / min(timeit.repeat(link(program, [], False, print), number=1, repeat=40))
     )
