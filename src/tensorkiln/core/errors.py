@@ -29,5 +29,13 @@ class BoundsError(ArgumentError, IndexError):
     """An index or label lies outside the array that it refers to."""
 
 
+class DeviceError(ArgumentError):
+    """A device is missing, or operands are on different ones."""
+
+
+class DeviceMemoryError(TensorkilnError, MemoryError):
+    """A device has no room for a result. Values that exist are unharmed."""
+
+
 class TransformError(TensorkilnError):
     """A value was used in a way that the active transform cannot follow."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeAlias,
 
 from . import plans
 from .interpreter import Abstract, hand_over, no_transforms, responsible_for, stack
-from .values import Handle, Operand, Tracer, Value, owns_buffer, spec_of
+from .values import Handle, Operand, Placed, Tracer, Value, owns_buffer, spec_of
 
 Out = TypeVar("Out")
 # One entry per operand or result, where None stands for zero.
@@ -145,6 +145,8 @@ def overwrite(prim: Primitive[Any], targets: Sequence[Handle], *others: Operand)
             args = prim.operands(args)
             if not any(isinstance(arg, Tracer) for arg in args):
                 plan = plans.plan_for(prim, args, in_place=True)
+            elif isinstance(args[0], Placed):
+                plan = args[0].interpreter.plan_in_place(prim, args)
         if plan is not None:
             plan(*args)
             return

@@ -8,6 +8,7 @@ class Settings:
     # Zero until the user sets it or the first kernel runs.
     threads: int = 0
     winograd: bool = True
+    tf32: bool = False
 
 
 settings = Settings()

@@ -13,6 +13,7 @@ from .dtypes import INTEGERS, DType, bfloat16
 from .errors import TransformError
 
 if TYPE_CHECKING:
+    from .devices import Device
     from .interpreter import Interpreter
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -61,6 +62,23 @@ class Tracer:
         raise TransformError(f"the numbers in a {spec_of(self)} value are not known at this point")
 
 
+class Placed(Tracer):
+    """A value on a device. Like an array, it has strides, and its views share a `base`. See `devices`."""
+
+    __slots__ = ("base", "strides")
+
+    interpreter: Device
+    base: Any
+    strides: tuple[int, ...]
+
+    def copy(self, order: str = "K") -> Placed:
+        """The same numbers and order of axes, in memory of their own."""
+        raise NotImplementedError
+
+    def tobytes(self) -> bytes:
+        return self.concrete().tobytes()
+
+
 # An eager value is a bare array with any strides, which nobody writes to while it is shared.
 Value: TypeAlias = Array | Tracer
 # A Python number stands for a 0-d value, with the dtype of the operands beside it.
@@ -74,6 +92,11 @@ def spec_of(value: Value) -> Spec:
 def concrete(value: Value) -> Array:
     """The array behind `value`, to be read and not written."""
     return value.concrete() if isinstance(value, Tracer) else value
+
+
+def is_stored(value: object) -> bool:
+    """Whether `value` is numbers in memory, on the host or a device, that no transform follows."""
+    return type(value) is np.ndarray or isinstance(value, Placed)
 
 
 def scalar(number: float, dtype: DType) -> Array:
@@ -115,7 +138,8 @@ _UNSHARED_ARRAY, _UNSHARED_BASE = _reference_counts(Handle(np.empty(2)[:]))
 def owns_buffer(handle: Handle) -> bool:
     """Whether the memory behind `handle` can be overwritten without anything else noticing."""
     if type(handle.value) is not np.ndarray:
-        return False
+        placed = isinstance(handle.value, Placed)
+        return placed and _reference_counts(handle) == (_UNSHARED_ARRAY, _UNSHARED_BASE)
     array_count, base_count = _reference_counts(handle)
     array = handle.value
     if array_count != _UNSHARED_ARRAY or not array.flags.writeable:

@@ -1,6 +1,6 @@
 """What the compiler asks of a back end. One that lacks this interface runs graphs primitive by primitive."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..core.primitive import Primitive
@@ -26,6 +26,9 @@ class GraphPlan(NamedTuple):
 
 @runtime_checkable
 class GraphBackend(Protocol):
+    # As `Backend.signature`.
+    signature: Callable[..., Hashable | None]
+
     def supports(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
         """Whether `prim` can be in a planned graph. If not, it is decomposed, or else runs alone."""
 

@@ -35,6 +35,8 @@ class HostCall(Effect[tuple[Value, ...]]):
     label: str
     function: Callable[..., Sequence[Array]] = field(repr=False)
     results: tuple[Spec, ...]
+    # True if the function takes values on a device as they are, and not copies on the host.
+    takes_placed: bool = field(default=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -72,14 +74,18 @@ class HostCall(Effect[tuple[Value, ...]]):
 
 
 def host_call(
-    label: str, function: Callable[..., Sequence[Array]], args: Sequence[Value], results: Sequence[Spec]
+    label: str,
+    function: Callable[..., Sequence[Array]],
+    args: Sequence[Value],
+    results: Sequence[Spec],
+    takes_placed: bool = False,
 ) -> tuple[Value, ...]:
     """Call `function` on the arrays behind `args`, which it must not write to, also from a replayed graph.
 
     Its results are constants to derivatives; `call_with_derivative` can give it one.
     """
     # Not interned: the table of instances would keep alive whatever the function refers to.
-    prim: HostCall = type.__call__(HostCall, label, function, tuple(results))
+    prim: HostCall = type.__call__(HostCall, label, function, tuple(results), takes_placed)
     return prim(*args)
 
 

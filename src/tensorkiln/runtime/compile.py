@@ -5,11 +5,10 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ..core import plans
+from ..core.devices import Device, device_among
 from ..core.interpreter import stack
-from ..core.values import Handle, Spec, Value, owns_buffer, spec_of
+from ..core.values import Handle, Spec, Value, is_stored, owns_buffer, spec_of
 from ..graph.backend import GraphBackend
 from ..graph.evaluate import check_arguments, evaluate
 from ..graph.ir import Graph
@@ -30,6 +29,7 @@ class Executable:
         self._checked: set[Hashable] = set()
         # By the number of inputs that they may overwrite.
         self._plans: dict[int, Callable[..., tuple[Value, ...]]] = {}
+        self._device_plans: dict[tuple[Device, int, int], Callable[..., tuple[Value, ...]]] = {}
 
     def optimized(self) -> Graph:
         """The graph that the current back end runs."""
@@ -43,8 +43,8 @@ class Executable:
     def run_updating(self, state: Sequence[Handle], *args: Value) -> tuple[Value, ...]:
         """Rebind `state`, reusing the buffers that it alone refers to, and return the other outputs."""
         for handle in state:
-            if not owns_buffer(handle) and type(handle.value) is np.ndarray:
-                handle.value = handle.value.copy("K")
+            if not owns_buffer(handle) and is_stored(handle.value):
+                handle.value = handle.value.copy("K")  # type: ignore[union-attr]
         values = (*[handle.value for handle in state], *args)
         results = self._plan(values, min(len(state), self.updated))(*values)
         for handle, value in zip(state, results, strict=False):
@@ -57,6 +57,8 @@ class Executable:
             if plan is not None and not stack.get():
                 return plan
         check_arguments(self.graph, list(map(spec_of, args)))
+        if not stack.get() and (device := device_among(args)) is not None:
+            return self._plan_on(device, args, donated)
         backend = plans.current_backend()
         if stack.get() or (key := plans.signature(*args)) is None or not isinstance(backend, GraphBackend):
             return self._evaluate
@@ -69,6 +71,21 @@ class Executable:
                 self._checked.clear()
             self._checked.add(key)
             return self._plans[donated]
+
+    def _plan_on(
+        self, device: Device, args: Sequence[Value], donated: int
+    ) -> Callable[..., tuple[Value, ...]]:
+        def build(backend: object) -> Callable[..., tuple[Value, ...]]:
+            if not isinstance(backend, GraphBackend):
+                return self._evaluate
+            return SegmentedPlan(optimize(self.graph, backend.supports), backend, donated)
+
+        device.check_operands("a compiled graph", args)
+        with self._lock:
+            if (key := (device, donated, plans.generation)) not in self._device_plans:
+                kept = {old: plan for old, plan in self._device_plans.items() if old[2] == key[2]}
+                self._device_plans = kept | {key: device.compile(build)}
+            return self._device_plans[key]
 
     def _evaluate(self, *args: Any) -> tuple[Value, ...]:
         return evaluate(self.graph, args)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.dtypes import FLOATS
 from ..core.primitive import Derivatives, Kept, Primitive
-from ..core.values import Spec, Tracer, Value
+from ..core.values import Spec, Value, is_stored
 from ..graph.evaluate import evaluate
 from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
 from ..prims.broadcast import or_zeros
@@ -120,7 +120,7 @@ class _Step(Primitive[tuple[Value, ...]]):
         compiled = self.compiled
         cotangents = [or_zeros(grad[at], out[at]) for at in compiled.heads]
         operands = [*[args[at] for at in compiled.operands], *[out[at] for at in compiled.kept], *cotangents]
-        if any(isinstance(value, Tracer) for value in operands):
+        if not all(map(is_stored, operands)):
             found = self._differentiable_gradients(args, cotangents)
         else:
             found = compiled.backward(*operands)

@@ -20,11 +20,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..core.interpreter import Abstract, no_transforms
 from ..core.primitive import Primitive
-from ..core.values import Array, Spec, Value, spec_of
+from ..core.values import Array, Spec, Value, is_stored, spec_of
 from ..graph.cost import primitive_cost
 from ..transforms import tape
 from ..transforms.custom import CustomDerivative
@@ -162,11 +160,11 @@ class _Store:
     def adopt(self, node: tape.Node, args: Sequence[Value], results: Sequence[Value]) -> None:
         """Give cells to the results of a new node, and put claims in the place of the values it saved."""
         tracked: list[Any] = [
-            arg if type(arg) is tape.Tracked and type(arg.value) is np.ndarray else None for arg in args
+            arg if type(arg) is tape.Tracked and is_stored(arg.value) else None for arg in args
         ]
         arrays: list[Any] = [arg if x is None else x.value for arg, x in zip(args, tracked, strict=True)]
         prim = node.prim
-        if prim is None or any(type(value) is not np.ndarray for value in (*arrays, *results)):
+        if prim is None or not all(map(is_stored, (*arrays, *results))):
             return
         sources = [x.node.cells[x.index] if x is not None and x.node.cells else None for x in tracked]
         cells: list[_Cell | None] = [None] * len(results)

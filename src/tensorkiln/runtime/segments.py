@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..core import plans
 from ..core.primitive import Primitive
 from ..core.values import Array
 from ..graph.backend import GraphBackend, GraphPlan, UnsupportedError
@@ -73,7 +72,7 @@ class _Stage:
         self._plans: dict[Hashable, Callable[..., tuple[Any, ...]]] = {}
 
     def run(self, args: tuple[Array, ...]) -> tuple[Any, ...]:
-        key = plans.signature(*args)
+        key = self._backend.signature(*args)
         if not self._supported or key is None:
             return evaluate(self._graph, args)
         if (plan := self._plans.get(key)) is None:

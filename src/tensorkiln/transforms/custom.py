@@ -8,7 +8,7 @@ from ..core.dtypes import FLOATS
 from ..core.errors import ArgumentError, ShapeError
 from ..core.interpreter import top_level
 from ..core.primitive import Composite, Derivatives, Kept
-from ..core.values import Tracer, Value
+from ..core.values import Tracer, Value, is_stored
 from ..prims.broadcast import or_zeros, sum_to, zeros_like
 from ..prims.pointwise import cast
 from ..prims.shape import reshape, stop_gradient
@@ -75,7 +75,7 @@ class CustomDerivative(Composite[tuple[Value, ...]]):
         return cast(reshape(grad, arg.shape), arg.dtype)
 
     def _pullback(self, args: Sequence[Value]) -> Pullback:
-        if self.nested and any(isinstance(arg, Tracer) for arg in args):
+        if self.nested and any(isinstance(arg, Tracer) and not is_stored(arg) for arg in args):
             self._made.clear()
         return self._made[0] if self._made else self.function(*args)[1]
 

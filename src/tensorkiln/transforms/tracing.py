@@ -6,7 +6,7 @@ from typing import Any
 from ..core.errors import TransformError
 from ..core.interpreter import Interpreter, check_alive
 from ..core.primitive import Composite, Primitive
-from ..core.values import Array, Spec, Tracer, Value, concrete, spec_of
+from ..core.values import Array, Placed, Spec, Tracer, Value, concrete, spec_of
 from ..graph.ir import Graph, Input, Node, Result
 from .tape import settled
 
@@ -38,7 +38,7 @@ class Tracing(Interpreter):
         value = settled(value, self)
         if type(value) is Traced and value.interpreter is self:
             return value.node
-        if isinstance(value, Tracer):
+        if isinstance(value, Tracer) and not isinstance(value, Placed):
             raise TransformError(
                 f"a traced function uses a value of {value.interpreter.name}; pass it as an argument"
             )

@@ -21,7 +21,7 @@ from ...core import plans
 from ...core.errors import TransformError
 from ...core.interpreter import Interpreter, no_transforms, stack
 from ...core.primitive import Primitive
-from ...core.values import Array, Handle, Tracer, Value, concrete, spec_of
+from ...core.values import Array, Handle, Placed, Tracer, Value, concrete, spec_of
 from ...graph.ir import Constant, Node, Result, in_order
 from ...transforms import tape
 from ...transforms.custom import CustomDerivative
@@ -123,9 +123,10 @@ class Session(Interpreter):
                 key.append(arg.index)
                 continue
             if kind is not _ndarray:
-                if kind is not Tracked or arg.node is not _NO_RECORDERS:
+                if kind is Tracked and arg.node is _NO_RECORDERS:
+                    arg = arg.value
+                elif kind is Tracked or not isinstance(arg, Placed):
                     return self._route(prim, args)
-                arg = arg.value
             number = self._numbers.get(id(arg))
             if number is None:
                 number = arg.shape, arg.dtype  # type: ignore[assignment]
@@ -238,6 +239,8 @@ class Session(Interpreter):
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         for arg in args:
+            if isinstance(arg, Placed):
+                continue
             if not (arg.interpreter is self if isinstance(arg, Tracer) else type(arg) is _ndarray):
                 if isinstance(arg, Tracer):
                     raise TransformError(f"{prim.name}: an operand is still being computed by another thread")
@@ -276,7 +279,7 @@ class Session(Interpreter):
             return prim.evaluate(args)
         self.interrupt()
         with no_transforms():
-            result = prim(*map(concrete, args))
+            result = prim(*[x if isinstance(x, Placed) else concrete(x) for x in map(stored, args)])
         self.passing.update(map(id, result if prim.multiple_results else (result,)))
         return result
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core import host_state
 from ...core.primitive import Primitive
-from ...core.values import Handle, Value, spec_of
+from ...core.values import Handle, Value, is_stored, spec_of
 from ...transforms.custom import CustomDerivative
 from ...transforms.tape import settled
 from .checked import Pending, Replay, Session
@@ -80,7 +80,9 @@ class Recording:
             value = handle.value
             if type(value) is not np.ndarray:
                 handle.value = value = settled(value)
-            if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
+                if not is_stored(value):
+                    return False
+            if value.shape != shape or value.dtype != dtype:
                 return False
             inputs[index] = value
         return True
@@ -117,7 +119,7 @@ class _Finder(Watcher):
 
     def found(self, handle: Handle) -> None:
         value = settled(peek(handle))
-        if type(value) is not np.ndarray:
+        if not is_stored(value):
             self.capture.needs_python()
         elif self.capture.repeatable:
             pending = self.capture.new_input(value)
@@ -208,7 +210,7 @@ class _Capture(Session):
         value = settled(value)
         if type(value) is Pending:
             return value.index
-        if type(value) is not np.ndarray:  # A recorder is still following it.
+        if not is_stored(value):  # A recorder is still following it.
             self.repeatable = False
         return value
 

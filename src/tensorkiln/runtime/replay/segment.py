@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 from ...core import dtypes
-from ...core.values import Array, Handle, Spec, Value, owns_buffer, spec_of
+from ...core.values import Array, Handle, Placed, Spec, Value, owns_buffer, spec_of
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Input, Node
 from ...prims.embedding.bags import LookUpBags
@@ -119,6 +119,8 @@ class Segment:
             brief = self.calls <= _LONG_LIVED
             self._varying.update(i for i in compiled.changed(inputs) if brief or not self.specs[i].shape)
         self._varying.update(index for index, array in enumerate(inputs) if id(array) in passing)
+        # Constants are folded on the host, so what is on a device stays an input.
+        self._varying.update(index for index, array in enumerate(inputs) if isinstance(array, Placed))
         self._compiled = compiled = self._compile(inputs)
         self.budget.compilations += 1
         self.calls = 1

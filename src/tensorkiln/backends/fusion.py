@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...core.values import Shape
-from ...graph.ir import Graph, Node, Result
-from ...kernels.scalar_rules import CHEAP, RULES
-from ...prims.broadcast import Reduction
-from ...prims.pointwise import Cast, Elementwise
+from ..core.values import Shape
+from ..graph.ir import Graph, Node, Result
+from ..kernels.scalar_rules import CHEAP, RULES
+from ..prims.broadcast import Reduction
+from ..prims.pointwise import Cast, Elementwise
 
 # A value is computed again by each kernel that needs it, if that takes no more than this.
 _MOST_REPEATED_OPS, _MOST_REPEATED_READS = 6, 2

@@ -1,0 +1,1 @@
+"""The CUDA back end: generated CUDA C and library calls, behind the driver in `driver.py`."""
