@@ -10,7 +10,7 @@ ARGS ?=
 
 BIN := $(VENV)/bin
 
-.PHONY: demo test parity lint
+.PHONY: demo test parity lint gpu-check
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/train_digits.py $(ARGS)
@@ -23,6 +23,10 @@ parity: $(VENV)/has-dev $(filter .originals/%,$(ORIGINAL) $(MXNET)) .originals/p
 		.originals/packages/gluon-ours .originals/packages/gluon-original
 	PARITY_ORIGINAL="$(ORIGINAL)" PARITY_MXNET="$(MXNET)" PARITY_PACKAGES="$(CURDIR)/.originals/packages" \
 		$(BIN)/python -m pytest tests/parity tests/checkpoints tests/dumped $(ARGS)
+
+# It installs nothing, so that it runs with no network. First: pip install -e ".[cuda,vision,plot]" pytest torch
+gpu-check:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) scripts/gpu_check.py $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

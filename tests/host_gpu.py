@@ -3,7 +3,9 @@
 import contextlib
 import ctypes
 import functools
+import importlib.util
 import itertools
+import os
 import re
 import shutil
 import subprocess
@@ -14,20 +16,23 @@ import numpy as np
 import pytest
 
 from tensorkiln.backends.cuda.driver import Prepared, Properties, Versions
-from tensorkiln.backends.cuda.kernels import prelude
+from tensorkiln.backends.cuda.kernels import OPTIONS, module_source, prelude
 from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from tensorkiln.runtime import devices
 
 SHIM = Path(__file__).with_name("host_gpu.h")
 KERNEL = re.compile(r'extern "C" __global__ void (\w+)\((.*?)\) \{\n(.*?)\n\}(?=\nextern|\Z)', re.DOTALL)
 GUARD = 256
-# Every kernel that has been compiled in this process, by name: its source and its entry point.
-sources, _entries = {}, {}
+EVERYTHING = os.environ.get("TENSORKILN_ALL_KERNELS") == "1"
+# The entry point of every kernel that has been compiled in this process, by name.
+_entries = {}
 
 
 def view(address, shape, strides, dtype):
     """Memory as an array. Strides count elements, and are not negative."""
-    size = (sum(step * (length - 1) for step, length in zip(strides, shape, strict=True)) + 1) * dtype.itemsize
+    size = (
+        sum(step * (length - 1) for step, length in zip(strides, shape, strict=True)) + 1
+    ) * dtype.itemsize
     data = np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
     return np.ndarray(shape, dtype, data, 0, [step * dtype.itemsize for step in strides])
 
@@ -36,11 +41,10 @@ def _build(source):
     parts = [SHIM.read_text(), prelude()]
     new = [match for match in KERNEL.finditer(source) if match[1] not in _entries]
     for match in new:
-        name, parameters, body = match.groups()
+        name, parameters, _ = match.groups()
         kinds = [parameter.split()[0] for parameter in parameters.split(", ")]
         call = f"{name}({', '.join(f'({kind})words[{i}]' for i, kind in enumerate(kinds))});"
         parts.append(f'{match[0]}\nextern "C" void run_{name}() {{ {call} }}')
-        sources[name] = match[0][match[0].index("(") :]
     if not new:
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -75,7 +79,7 @@ class HostDriver:
     def __init__(self, number=0, capacity=1 << 30, cudnn=False):
         self.number, self.capacity, self.cudnn = number, capacity, cudnn
         self.held = self.overruns = self.captures = self.replays = self.uploads = self.downloads = 0
-        self.problems, self.gemms = [], []
+        self.problems, self.gemms, self.sources = [], [], {}
         self._recording, self._depth = None, 0
 
     @contextlib.contextmanager
@@ -135,6 +139,7 @@ class HostDriver:
     def compile(self, source, names):
         self._outside_capture()
         _build(source)
+        self.sources |= {match[1]: match[0][match[0].index("(") :] for match in KERNEL.finditer(source)}
         return {name: functools.partial(self._launch, *_entries[name]) for name in names}
 
     def _launch(self, launch, entry, has_barriers, blocks, threads, words):
@@ -148,7 +153,9 @@ class HostDriver:
 
         def operand(address, turned, rows, columns, pitch, step):
             assert pitch >= (columns if turned else rows)
-            return view(address, (p.count, rows, columns), (step, *((pitch, 1) if turned else (1, pitch))), p.dtype)
+            return view(
+                address, (p.count, rows, columns), (step, *((pitch, 1) if turned else (1, pitch))), p.dtype
+            )
 
         a = operand(addresses[0], p.transpose_a, p.m, p.k, p.lda, p.stride_a)
         b = operand(addresses[1], p.transpose_b, p.k, p.n, p.ldb, p.stride_b)
@@ -167,8 +174,12 @@ class HostDriver:
 
         def run(addresses):
             assert not any(address % 16 for address in addresses)
-            *args, out = (view(at, *x, problem.dtype) for at, x in zip(addresses[:-1], problem.operands, strict=True))
-            self._queue(lambda: np.copyto(out, _solve(problem, *[x.astype(np.float64) for x in args]), "unsafe"))
+            *args, out = (
+                view(at, *x, problem.dtype) for at, x in zip(addresses[:-1], problem.operands, strict=True)
+            )
+            self._queue(
+                lambda: np.copyto(out, _solve(problem, *[x.astype(np.float64) for x in args]), "unsafe")
+            )
 
         return Prepared(run, 64)
 
@@ -258,3 +269,34 @@ def stand_in_gpus(count=2, **options):
         finally:
             devices.started.clear()
             devices.started.update(before)
+
+
+def installed_file(package, pattern):
+    """A file of one of NVIDIA's wheels, or a skip."""
+    spec = importlib.util.find_spec("nvidia")
+    for folder in spec.submodule_search_locations if spec else ():
+        for path in Path(folder, package).glob(pattern):
+            return path
+    pytest.skip(f"NVIDIA's {package} wheel is not installed")
+
+
+def check_with_nvrtc(gpu, architecture, sample):
+    """Compile one in `sample` of the kernels that a stand-in has run to machine code, with no warning."""
+    if not isinstance(gpu.driver, HostDriver):
+        pytest.skip("a real GPU has compiled these kernels already")
+    ctypes.CDLL(installed_file("cuda_nvrtc", "lib/libnvrtc-builtins.so.*"))
+    nvrtc = ctypes.CDLL(installed_file("cuda_nvrtc", "lib/libnvrtc.so.*"))
+    gpu.put(np.zeros(1)).copy()  # Compiles whatever is only planned.
+    kernels = sorted(gpu.driver.sources.items())
+    kernels = kernels if EVERYTHING else kernels[architecture == "sm_90" :: sample]
+    options = [option.encode() for option in (*OPTIONS, f"--gpu-architecture={architecture}")]
+    for start in range(0, len(kernels), 200):
+        program, size = ctypes.c_void_p(), ctypes.c_size_t()
+        source = module_source(dict(kernels[start : start + 200])).encode()
+        assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels.cu", 0, None, None)
+        status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+        nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+        nvrtc.nvrtcGetProgramLog(program, log := ctypes.create_string_buffer(size.value))
+        nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+        assert not status and size.value and not log.value, log.value.decode()[:3000]

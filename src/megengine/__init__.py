@@ -101,7 +101,10 @@ def __dir__() -> list[str]:
 
 
 def _full_sync() -> None:
-    """Wait for every operation to finish. Each has finished when its call returns."""
+    """Wait for every operation to finish. On the CPU, each has when its call returns."""
+    from tensorkiln.runtime.devices import synchronize
+
+    synchronize()
 
 
 _sync = _full_sync

@@ -1,15 +1,20 @@
-"""Devices. Every name for a CPU stands for the same memory and the same thread pool."""
+"""Devices. Every name for a CPU stands for the same memory and the same thread pool.
+
+"xpu" is a GPU where there is one. Each GPU has one stream, so the number after a colon is only a label.
+"""
 
 import enum
 import functools
 import os
 import re
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
-from tensorkiln.core.errors import ArgumentError
+from tensorkiln.core.errors import ArgumentError, DeviceError
+from tensorkiln.core.values import Value
+from tensorkiln.runtime import devices, memory
 from tensorkiln.runtime.threads import usable_cpus
 
-_NUMBERED = re.compile(r"(cpu|xpu)(x|\d+)(?::(\d+))?")
+_NUMBERED = re.compile(r"(cpu|gpu|xpu)(x|\d+)(?::(\d+))?")
 _SPECIAL = re.compile(r"cpu:default|multithread\d+:\d+|multithread:default:\d+")
 _ACCELERATORS = ("gpu", "rocm", "cambricon", "atlas")
 
@@ -32,10 +37,25 @@ class DeviceType(enum.IntEnum):
 class CompNode:
     """A device: `logical_name` is what was asked for, such as "xpux:0", and `physical_name` what it is."""
 
-    __slots__ = ("logical_name", "physical_name")
+    __slots__ = ("logical_name",)
 
     def __init__(self, name: "str | CompNode" = "xpux") -> None:
-        self.logical_name, self.physical_name = _names(str(name))
+        self.logical_name = _full_name(str(name))
+        self._gpu()
+
+    def _gpu(self) -> int | None:
+        """The number of the GPU that this is, or None for the CPU."""
+        kind, number = self.logical_name[:3], self.logical_name[3:].partition(":")[0]
+        if kind != "gpu" and (kind != "xpu" or what_is_xpu() == "cpu"):
+            return None
+        devices.check_gpu(index := 0 if number == "x" else int(number))
+        return index
+
+    @property
+    def physical_name(self) -> str:
+        if not (match := _NUMBERED.fullmatch(self.logical_name)):
+            return self.logical_name
+        return f"{'cpu' if self._gpu() is None else 'gpu'}{match[2].replace('x', '0')}:{match[3]}"
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, str):
@@ -62,17 +82,15 @@ class CompNode:
         CompNode.__init__(self, "xpux" if name.startswith(_ACCELERATORS) else name)
 
 
-def _names(name: str) -> tuple[str, str]:
+def _full_name(name: str) -> str:
     if match := _NUMBERED.fullmatch("xpux" if name == "xpu" else name):
         kind, number, stream = match.groups("0")
-        return f"{kind}{number}:{stream}", f"cpu{number.replace('x', '0')}:{stream}"
+        return f"{kind}{number}:{stream}"
     if _SPECIAL.fullmatch(name):
-        return name, name
-    if name.startswith(_ACCELERATORS):
-        raise ArgumentError(
-            f"device {name!r} is not available: Tensorkiln runs on the CPU only, so use 'xpux' or 'cpu0'"
-        )
-    raise ArgumentError(f"{name!r} is not a device name; use one such as 'xpux', 'cpu0' or 'cpu0:1'")
+        return name
+    if name.startswith(_ACCELERATORS[1:]):
+        raise DeviceError(f"device {name!r} is not available: Tensorkiln runs on CPUs and NVIDIA GPUs only")
+    raise ArgumentError(f"{name!r} is not a device name; use one such as 'xpux', 'gpu0', 'cpu0' or 'cpu0:1'")
 
 
 _named = functools.lru_cache(maxsize=256)(CompNode)
@@ -83,6 +101,23 @@ def as_device(obj: "str | CompNode | None") -> CompNode:
     if isinstance(obj, CompNode):
         return obj
     return _named(_default_device if obj is None else str(obj))
+
+
+def placed(value: Value, device: CompNode | None) -> Value:
+    """`value` on `device`. With None it stays where it is, or if it is nowhere yet, goes to a default GPU."""
+    number = as_device(device)._gpu()
+    if device is not None:
+        return devices.place(value, devices.host if number is None else devices.gpu(number))
+    # Single numbers reach kernels more cheaply from the host.
+    stays = number is None or not value.shape or devices.device_of(value) is not None
+    return value if stays else devices.place(value, devices.gpu(number or 0))
+
+
+def location(value: Value, label: CompNode) -> CompNode:
+    """The device that `value` is on, under the name `label` if that fits."""
+    if devices.device_of(value) is None or (number := devices.gpu_of(value)) == label._gpu():
+        return label
+    return _named("cpu0" if number is None else f"gpu{number}")
 
 
 def get_default_device() -> str:
@@ -98,7 +133,9 @@ def set_default_device(device: str = "xpux") -> None:
 
 
 def get_device_count(device_type: str) -> int:
-    """The usable cores for "cpu" and "xpu", and 0 for an accelerator."""
+    """The usable cores for "cpu", and the number of devices for the other kinds."""
+    if device_type == "gpu" or (device_type == "xpu" and what_is_xpu() == "gpu"):
+        return devices.gpu_count()
     if device_type in ("cpu", "xpu"):
         return usable_cpus()
     if device_type in _ACCELERATORS:
@@ -108,7 +145,7 @@ def get_device_count(device_type: str) -> int:
 
 def what_is_xpu() -> str:
     """The kind of device that "xpu" stands for."""
-    return "cpu"
+    return "gpu" if devices.gpu_count() and not devices.was_inherited() else "cpu"
 
 
 def is_cuda_available() -> bool:
@@ -131,20 +168,52 @@ def is_atlas_available() -> bool:
     return get_device_count("atlas") > 0
 
 
+def _version(library: str) -> int:
+    if not is_cuda_available():
+        return 0
+    return int(
+        getattr(devices.gpu(as_device(None)._gpu() or 0).ask(lambda driver: driver.versions()), library)
+    )
+
+
 def get_cuda_version() -> int:
-    """The version of the GPU library in use: 0, since there is none."""
+    """The version of the CUDA runtime, or 0 without a GPU."""
+    return _version("runtime")
+
+
+def get_cuda_driver_version() -> int:
+    """The latest version of CUDA that the driver supports, or 0 without a GPU."""
+    return _version("driver")
+
+
+def get_cudnn_version() -> int:
+    """The version of cuDNN, or 0 if it is not in use."""
+    return _version("cudnn")
+
+
+def get_tensorrt_version() -> int:
+    """0, since TensorRT is never used."""
     return 0
 
 
-get_cuda_driver_version = get_cudnn_version = get_tensorrt_version = get_cuda_version
+class DeviceProperties(NamedTuple):
+    name: str
+    total_memory: int
+    major: int
+    minor: int
 
 
-def get_cuda_device_property(device: int, device_type: DeviceType = DeviceType.CUDA) -> NoReturn:
-    """Raise, since there is no GPU to describe."""
-    raise ArgumentError(f"there is no GPU number {device}: Tensorkiln runs on the CPU only")
+def get_cuda_device_property(device: int, device_type: DeviceType = DeviceType.CUDA) -> DeviceProperties:
+    """The name, memory and compute capability of a GPU."""
+    if device_type != DeviceType.CUDA:
+        raise DeviceError(f"get_cuda_device_property: only DeviceType.CUDA is supported, not {device_type!r}")
+    return DeviceProperties(*devices.gpu(device).ask(lambda driver: driver.properties()))
 
 
-get_cuda_compute_capability = get_cuda_device_property
+def get_cuda_compute_capability(device: int, device_type: DeviceType = DeviceType.CUDA) -> int:
+    """The compute capability of a GPU, such as 86."""
+    found = get_cuda_device_property(device, device_type)
+    return 10 * found.major + found.minor
 
 
 def set_prealloc_config(
@@ -154,7 +223,7 @@ def set_prealloc_config(
     growth_factor: float = 2.0,
     device_type: DeviceType = DeviceType.CUDA,
 ) -> None:
-    """Check the settings of a GPU's allocator, which have no effect on the CPU."""
+    """Check the settings of a GPU's allocator. They are hints, which the pool does not follow."""
     if alignment <= 0 or min_req <= 0 or max_overhead < 0 or growth_factor < 1:
         raise ArgumentError(
             "set_prealloc_config: alignment and min_req must be positive, "
@@ -163,8 +232,11 @@ def set_prealloc_config(
 
 
 def get_mem_status_bytes(device: str | None = None) -> tuple[int, int]:
-    """The total and the free memory of the machine."""
-    as_device(device)
+    """The total and the free memory of a GPU, or of the machine."""
+    if (number := as_device(device)._gpu()) is not None:
+        return devices.gpu(number).ask(
+            lambda driver: (driver.properties().total_memory, driver.free_memory())
+        )
     page = os.sysconf("SC_PAGE_SIZE")
     total = os.sysconf("SC_PHYS_PAGES") * page
     if "SC_AVPHYS_PAGES" not in os.sysconf_names:
@@ -173,10 +245,7 @@ def get_mem_status_bytes(device: str | None = None) -> tuple[int, int]:
 
 
 def _statistic(name: str, device: str | None) -> int:
-    from tensorkiln.runtime import memory
-
-    as_device(device)
-    return int(getattr(memory.statistics(), name))
+    return int(getattr(memory.statistics(as_device(device)._gpu()), name))
 
 
 def get_allocated_memory(device: str | None = None) -> int:
@@ -201,14 +270,9 @@ def get_max_reserved_memory(device: str | None = None) -> int:
 
 def reset_max_memory_stats(device: str | None = None) -> None:
     """Measure the peaks anew from now."""
-    from tensorkiln.runtime import memory
-
-    as_device(device)
-    memory.reset_peaks()
+    memory.reset_peaks(as_device(device)._gpu())
 
 
 def coalesce_free_memory() -> None:
     """Give the pool's unused memory back to the system."""
-    from tensorkiln.runtime import memory
-
     memory.release()

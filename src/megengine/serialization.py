@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from tensorkiln.core.errors import ArgumentError, DTypeError
+from tensorkiln.core.errors import ArgumentError, DeviceError, DTypeError
 from tensorkiln.core.values import Array
 from tensorkiln.formats import pickles, safetensors
 from tensorkiln.formats.atomic import StrPath, atomic_write
@@ -174,6 +174,14 @@ def _peek(file: IO[bytes]) -> bytes:
     return head
 
 
+def _is_present(name: str) -> bool:
+    try:
+        as_device(name)
+    except DeviceError:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def _mapping_devices(map_location: MapLocation) -> Iterator[None]:
     if isinstance(map_location, str | CompNode):
@@ -191,7 +199,7 @@ def _mapping_devices(map_location: MapLocation) -> Iterator[None]:
         elif map_location is not None:
             return map_location
         # Weights trained on a GPU are what most users have.
-        return "xpux" if str(saved).startswith(("gpu", "rocm")) else saved
+        return saved if _is_present(str(saved)) else "xpux"
 
     token = _device_map.set(remap)
     try:

@@ -20,6 +20,7 @@ from tensorkiln.prims.broadcast import Sum, zeros_like
 from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.reduce import Max, Mean, Min, Prod
 from tensorkiln.prims.shape import stop_gradient
+from tensorkiln.runtime import devices, dlpack
 
 from .core.tensor import operations
 from .core.tensor.arguments import as_index, as_ints
@@ -43,6 +44,21 @@ def as_device(device: Any) -> CompNode:
     from .device import as_device
 
     return as_device(device)
+
+
+def on_device(value: Value, device: CompNode | None) -> Value:
+    """See `device.placed`. Without a GPU, a device is only a label."""
+    if not devices.gpu_count():
+        return value
+    from .device import placed
+
+    return placed(value, device)
+
+
+def _beside(old: Value, new: Value) -> Value:
+    """`new` on the device of the value that it replaces."""
+    device = devices.device_of(old)
+    return new if device is None else devices.place(new, device)
 
 
 def wrap(value: Value) -> Tensor:
@@ -162,6 +178,7 @@ class Tensor(Handle):
         if device is not None:
             remap = cls.dmap_callback
             self._device = as_device(remap(device) if remap and isinstance(device, str) else device)
+        self.value = on_device(self.value, self._device)
         if name:
             self.name = name
         if format != "default":
@@ -212,8 +229,10 @@ class Tensor(Handle):
 
     @property
     def device(self) -> CompNode:
-        """The device that this tensor was put on, or else the default one."""
-        return as_device(None) if self._device is None else self._device
+        """The device that this tensor is on, or else the default one."""
+        from .device import location
+
+        return location(self.value, as_device(self._device))
 
     @property
     def T(self) -> Tensor:  # noqa: N802
@@ -271,17 +290,18 @@ class Tensor(Handle):
 
     def to(self, device: Any, *, _borrow: bool = False) -> Tensor:
         """The same numbers on `device`."""
-        out = wrap(self.value)
-        out._device = as_device(device)
+        target = as_device(device)
+        out = wrap(on_device(self.value, target))
+        out._device = target
         return out
 
     def _reset(self, other: Any) -> None:
         """Take on the value of `other`, with its shape and dtype."""
-        self.value = as_value(other)
+        self.value = _beside(self.value, as_value(other))
 
     def set_value(self, value: Any) -> None:
         """Replace the contents. Plain data takes this tensor's dtype."""
-        self.value = as_value(value, None if isinstance(value, Tensor) else self.dtype)
+        self.value = _beside(self.value, as_value(value, None if isinstance(value, Tensor) else self.dtype))
 
     def reset_zero(self) -> None:
         """Set every element to zero."""
@@ -324,7 +344,7 @@ class Tensor(Handle):
         source = value if isinstance(value, Tensor) else Handle(as_value(value, self.dtype))
         # As in MegEngine, `x[...] = y` takes on the shape and dtype of `y`, unless `y` is meant to repeat.
         if index is ... and not _repeats_into(source.value.shape, self.value.shape):
-            self.value = source.value
+            self.value = _beside(self.value, source.value)
         elif type(self.value) is encoded.Encoded and isinstance(value, Tensor):
             indexing.assign(self, as_index(index), Handle(encoded.quantize(value.value, self.value.encoding)))
         else:
@@ -425,10 +445,12 @@ class Tensor(Handle):
 
     def __dlpack__(self, stream: Any = None, **options: Any) -> Any:
         """Export a copy, since the consumer may write to it."""
+        if devices.gpu_of(self.value) is not None:
+            return dlpack.export_from_gpu(self.value, stream=stream, **options)
         return self.numpy().__dlpack__(stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CPU
+        return dlpack.device_code(self.value)
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, suppress=True):

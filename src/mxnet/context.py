@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import threading
-from typing import ClassVar, NoReturn
+from collections.abc import Iterable
+from typing import ClassVar
 
-from tensorkiln.runtime import memory
+from tensorkiln.core.errors import DeviceError
+from tensorkiln.core.values import Value
+from tensorkiln.runtime import devices, memory
 
 from .base import MXNetError
 
@@ -84,25 +87,39 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU's context. As in a CPU build of the original, it fails only once an array is put there."""
+    """A GPU's context. If there is no such GPU, it fails only once an array is put there."""
     return Context("gpu", device_id)
 
 
 def num_gpus() -> int:
-    return 0
+    return devices.gpu_count()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
     """Free and total bytes."""
-    _no_gpu(gpu(device_id))
+    usable(gpu(device_id))
+    return devices.gpu(device_id).ask(lambda driver: (driver.free_memory(), driver.properties().total_memory))
 
 
 def current_context() -> Context:
     return _current.value
 
 
-def _no_gpu(ctx: Context) -> NoReturn:
-    raise MXNetError(f"{ctx} is not available: mxnet runs on the CPU here, so use mx.cpu()")
+def _gpu_number(ctx: Context) -> int | None:
+    return ctx.device_id if ctx.device_typeid == 2 else None
+
+
+def placed(value: Value, ctx: Context) -> Value:
+    """`value` in the memory of `ctx`. Callers skip this while no GPU has been started."""
+    number = _gpu_number(ctx)
+    return devices.place(value, None if number is None else devices.gpu(number))
+
+
+def check_together(op: str, contexts: Iterable[Context]) -> None:
+    found = {_gpu_number(ctx): ctx for ctx in contexts}
+    if len(found) > 1:
+        names = " and ".join(map(str, found.values()))
+        raise MXNetError(f"{op}: the inputs are on different devices, {names}; use as_in_context first")
 
 
 def usable(ctx: Context | str | None) -> Context:
@@ -115,5 +132,8 @@ def usable(ctx: Context | str | None) -> Context:
     elif not isinstance(ctx, Context):
         raise TypeError(f"a context such as mx.cpu() is needed, not {ctx!r}")
     if ctx.device_typeid == 2:
-        _no_gpu(ctx)
+        try:
+            devices.gpu(ctx.device_id)
+        except DeviceError as error:
+            raise MXNetError(f"{ctx} is not available, so use mx.cpu() ({error})") from None
     return ctx

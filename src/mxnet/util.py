@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tensorkiln.runtime import devices
+
 from .context import Context, gpu_memory_info, num_gpus
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
@@ -137,4 +139,7 @@ def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
 
 
 def get_cuda_compute_capability(ctx: Context) -> int:
-    raise ValueError(f"{ctx} is not a GPU that mxnet can use here")
+    if ctx.device_type != "gpu" or not 0 <= ctx.device_id < num_gpus():
+        raise ValueError(f"{ctx} is not a GPU that mxnet can use here")
+    found = devices.gpu(ctx.device_id).ask(lambda driver: driver.properties())
+    return 10 * found.major + found.minor

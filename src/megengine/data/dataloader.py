@@ -39,8 +39,8 @@ class DataLoader:
 
     `sampler` picks the samples, `transform` changes them and `collator` merges them. `num_workers`
     processes work ahead, and `timeout` limits the wait for a batch in seconds (0 for no limit).
-    `preload` gives tensors instead of arrays. With `parallel_stream` every worker iterates over a
-    stream dataset itself, and picks its share with `get_worker_info`.
+    `preload` gives tensors on the default device instead of arrays. With `parallel_stream` every worker
+    iterates over a stream dataset itself, and picks its share with `get_worker_info`.
     """
 
     def __init__(

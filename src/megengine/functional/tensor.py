@@ -25,7 +25,7 @@ from ..core.tensor import operations
 from ..core.tensor.arguments import as_int, as_ints, as_number, as_shape
 from ..core.tensor.complex import ComplexTensor, parts_of
 from ..core.tensor.promotion import as_dtype, as_value, promote
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor, on_device, wrap
 
 __all__ = [
     "arange",
@@ -66,7 +66,7 @@ __all__ = [
 
 
 def _on(device: Any, value: Value) -> Tensor:
-    return wrap(value) if device is None else wrap(value).to(device)
+    return wrap(on_device(value, None)) if device is None else wrap(value).to(device)
 
 
 def full(shape: Any, value: Any, *, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:

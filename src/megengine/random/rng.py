@@ -20,7 +20,7 @@ from tensorkiln.prims.shape import stop_gradient
 from ..core.tensor.arguments import as_ints
 from ..core.tensor.promotion import as_dtype, as_value
 from ..device import as_device
-from ..tensor import Tensor
+from ..tensor import Tensor, on_device
 
 
 def _checked_seed(seed: Any) -> int | None:
@@ -58,7 +58,7 @@ class RNG:
         self._stream = Stream(_stream.next_bits() if seed is None else _checked_seed(seed))
 
     def _tensor(self, value: Value) -> Tensor:
-        out = Tensor.wrap(value)
+        out = Tensor.wrap(on_device(value, self._device))
         out._device = self._device
         return out
 

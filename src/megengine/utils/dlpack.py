@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln.core.errors import DTypeError
+from tensorkiln.runtime.dlpack import import_from_gpu
 
 from ..tensor import DLPACK_CPU, Tensor
 
@@ -25,14 +26,16 @@ class _Capsule:
 
 
 def to_dlpack(tensor: Tensor, stream: Any = None) -> Any:
-    """A DLPack capsule with the numbers of `tensor`. `stream` has no effect on the CPU."""
+    """A DLPack capsule with the numbers of `tensor`. It is complete, so any `stream` may read it."""
     return tensor.__dlpack__()
 
 
 def from_dlpack(ext_tensor: Any, stream: Any = None) -> Tensor:
-    """A tensor with the numbers of a capsule, or of an object with `__dlpack__`, in host memory."""
+    """A tensor with the numbers of a capsule, or of an object with `__dlpack__`."""
     if isinstance(ext_tensor, Tensor):
         return ext_tensor.detach()
+    if (value := import_from_gpu(ext_tensor)) is not None:
+        return Tensor(Tensor.wrap(value))
     if type(ext_tensor).__name__ == "PyCapsule":
         ext_tensor = _Capsule(ext_tensor)
     elif not hasattr(ext_tensor, "__dlpack__"):

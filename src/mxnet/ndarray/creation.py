@@ -8,6 +8,7 @@ from tensorkiln.core import dtypes
 from tensorkiln.core.values import Array, Shape
 from tensorkiln.mxnet_ops import lookup
 from tensorkiln.ops.host import from_host
+from tensorkiln.runtime.dlpack import device_code, import_from_gpu
 
 from ..context import Context, usable
 from ..util import is_np_shape
@@ -147,7 +148,9 @@ class _Writable:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array on the memory of a DLPack capsule, or of an object that gives one."""
+    """An array on the memory of a DLPack capsule, or of an object that gives one. On a GPU, a copy."""
+    if (value := import_from_gpu(dlpack)) is not None:
+        return NDArray._wrap(value, Context("gpu", device_code(value)[1]))
     if hasattr(dlpack, "__dlpack__"):
         buffer = np.from_dlpack(dlpack)
     else:

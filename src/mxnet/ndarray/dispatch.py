@@ -10,14 +10,15 @@ import numpy as np
 
 from tensorkiln.core.dtypes import DType
 from tensorkiln.core.errors import DTypeError, ShapeError
-from tensorkiln.core.values import Handle, Shape, Value
+from tensorkiln.core.values import Handle, Shape, Value, is_stored
 from tensorkiln.mxnet_ops import Attributes, Operator, Run, lookup
 from tensorkiln.ops.random import Stream
 from tensorkiln.prims.pointwise import cast
+from tensorkiln.runtime.devices import started
 from tensorkiln.transforms.storage import store_as_filter
 
 from ..base import MXNetError
-from ..context import Context, usable
+from ..context import Context, check_together, placed, usable
 from ..operator_calls import OperatorFunction, split_arguments
 from .cell import Cell, Window
 from .recording import Entry, Step, modes, tracked, untracked
@@ -73,7 +74,8 @@ class ArrayBase:
     @classmethod
     def _wrap(cls, value: Value, ctx: Context | None = None) -> Self:
         """A new array on a bare engine value."""
-        return cls._on(Cell(value, ctx or usable(None)))
+        ctx = ctx or usable(None)
+        return cls._on(Cell(placed(value, ctx) if started else value, ctx))
 
     @property
     def shape(self) -> Shape:
@@ -94,6 +96,8 @@ class ArrayBase:
     def _write(self, value: Value) -> None:
         """Replace the contents by a bare value of the same shape and dtype. Every view sees it."""
         self._check_writable()
+        if started:
+            value = placed(value, self._cell.ctx)
         if self._window is None:
             self._cell.value = value
         else:
@@ -177,6 +181,8 @@ def invoke(
             special = type(x)._special or special
     if special is not None and (result := special(op, inputs, attributes, out)) is not NotImplemented:
         return result
+    if started:
+        check_together(op.name, [x._cell.ctx for x in inputs if is_stored(x._cell.value)])
     recording = modes.recording
     if (
         out is not None
@@ -198,7 +204,7 @@ def invoke(
     else:
         found = op.call(values, attributes, _RUNS[modes.training] if op.takes_run else None)
     if type(found) is not tuple:
-        if out is None and not recording:
+        if out is None and not recording and not started:
             array = _new(cls)
             array._cell, array._window, array._entry, array.writable = Cell(found, ctx), None, None, True
             return array
@@ -222,6 +228,8 @@ def step_of(
 
 def results(cls: type[ArrayBase], values: Sequence[Value], step: Step | None, ctx: Context) -> list[Any]:
     """New arrays on the outputs of a step, which is None if autograd was not recording."""
+    if started:
+        values = [placed(value, ctx) for value in values]
     if step is None:
         return [cls._on(Cell(value, ctx)) for value in values]
     arrays = []
@@ -261,7 +269,7 @@ def deliver(name: str, values: Sequence[Value], step: Step | None, out: Any) -> 
         if step is not None:
             refuse_if_recorded(target)
     for output, (target, value) in enumerate(zip(targets, values, strict=True)):
-        value = cast(value, target._dtype)
+        value = cast(placed(value, target._cell.ctx) if started else value, target._dtype)
         if step is not None:
             value, target._entry = untracked(value, step, output)
         target._write(value)

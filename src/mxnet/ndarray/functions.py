@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln.core.shapes import check_axis
+from tensorkiln.runtime.devices import synchronize
 
 from . import op
 from .creation import array
@@ -152,4 +153,5 @@ def to_dlpack_for_write(data: NDArray) -> Any:
 
 
 def waitall() -> None:
-    """Operators finish before they return, so there is nothing to wait for."""
+    """Wait for the GPUs. On the CPU, operators finish before they return."""
+    synchronize()

@@ -16,8 +16,10 @@ from tensorkiln.ops.host import from_host
 from tensorkiln.prims.broadcast import broadcast_to
 from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.shape import Arrange, reshape
+from tensorkiln.runtime.devices import started
 
 from ..base import MXNetError
+from ..context import placed
 from .dispatch import ArrayBase, results, step_of
 from .recording import Step, Variable, modes, untracked
 
@@ -155,6 +157,8 @@ def as_value(given: Any, dtype: dtypes.DType) -> Value:
 def set_item(array: ArrayBase, key: Any, given: Any) -> None:
     """`array[key] = given`. While autograd records, gradients flow through both."""
     index, source = _index(key), Handle(as_value(given, array._dtype))
+    if started:
+        source.value = placed(source.value, array._cell.ctx)
     if isinstance(given, ArrayBase) and given._cell is array._cell:
         # While the source is a view of the target's buffer, a write would have to copy all of that.
         source.value = Arrange(tuple(range(source.value.ndim)))(source.value)

@@ -25,8 +25,9 @@ from tensorkiln.ops.host import to_host
 from tensorkiln.prims import elementwise
 from tensorkiln.prims.broadcast import full
 from tensorkiln.prims.shape import stop_gradient
+from tensorkiln.runtime import devices, dlpack
 
-from ..base import NDArrayHandle
+from ..base import MXNetError, NDArrayHandle
 from ..context import Context, usable
 from ..operator_calls import OperatorMethods
 from . import indexing
@@ -54,7 +55,7 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
 
     def method(self: Any, other: Any) -> Any:
         # The common case skips the table, which costs as much as a small kernel.
-        if direct and type(self) is NDArray and not modes.recording:
+        if direct and type(self) is NDArray and not modes.recording and not devices.started:
             if type(other) is NDArray and (x := self._read()).dtype is (y := other._read()).dtype:
                 return NDArray._on(Cell(function(x, y), self._cell.ctx))
             if type(other) in (float, int) and (x := self._read()).dtype != dtypes.bool_:
@@ -80,6 +81,7 @@ def _in_place(name: str, prim: Primitive[Any] | None = None) -> Callable[[Any, A
                 f"type {type(other)} not supported in arithmetic with an NDArray; use mx.nd.array"
             )
         mixed = is_array and other._dtype != self._dtype
+        mixed = mixed or (is_array and bool(devices.started) and other._cell.ctx != self._cell.ctx)
         if prim is None or mixed or modes.recording or self._dtype not in dtypes.FLOATS:
             if is_array:
                 invoke(NDArray, with_array, (self, other), {}, self)
@@ -232,7 +234,8 @@ class NDArray(ArrayBase, OperatorMethods):
         return concrete(self._read()).flat[0]
 
     def wait_to_read(self) -> None:
-        """Operators finish before they return, so there is nothing to wait for."""
+        """Wait for the GPUs. On the CPU, operators finish before they return."""
+        devices.synchronize()
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         if not copy and np.dtype(dtype) == self._dtype:
@@ -323,17 +326,21 @@ class NDArray(ArrayBase, OperatorMethods):
         return cell.part(*(self._window or (0, cell.shape)))
 
     def __dlpack__(self, **options: Any) -> Any:
+        if devices.gpu_of(self._read()) is not None:
+            return dlpack.export_from_gpu(self._read(), **options)
         return self._shared_memory().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
+        return dlpack.device_code(self._read()) if devices.started else (1, 0)
 
     def to_dlpack_for_read(self) -> Any:
-        """A DLPack capsule on this array's memory."""
+        """A DLPack capsule on this array's memory, or on a GPU, on a copy."""
         return self.__dlpack__()
 
     def to_dlpack_for_write(self) -> Any:
         """A DLPack capsule on this array's memory."""
+        if self.context.device_type == "gpu":
+            raise MXNetError("memory on a GPU cannot be shared for writing; use to_dlpack_for_read")
         return self.__dlpack__()
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:

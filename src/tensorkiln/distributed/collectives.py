@@ -9,7 +9,7 @@ from ..core import dtypes
 from ..core.errors import ArgumentError, DTypeError, ShapeError
 from ..core.primitive import Derivatives
 from ..core.shapes import check_axis, replace_axis
-from ..core.values import Array, Shape, Spec, Tracer, Value
+from ..core.values import Array, Placed, Shape, Spec, Tracer, Value
 from ..prims.broadcast import zeros_like
 from ..prims.effects import host_call
 from ..prims.elementwise import equal, where
@@ -19,8 +19,11 @@ from ..prims.slicing import Concat
 from ..transforms.custom import Pullback, call_with_derivative
 from .errors import MismatchError
 from .group import Group, world
+from .nccl import DeviceTransport
 from .transport import Reducer as Reducer
-from .transport import Transport
+from .transport import Transport, register_transport
+
+register_transport("a device", Placed, DeviceTransport)
 
 
 def exchange(
@@ -36,7 +39,7 @@ def exchange(
     def run(array: Array) -> list[Array]:
         return [move(group.channel(op).ready(op, array, details), array)]
 
-    return host_call(op, run, [x], [Spec(shape, x.dtype)])[0]
+    return host_call(op, run, [x], [Spec(shape, x.dtype)], takes_placed=True)[0]
 
 
 def _with_pullback(

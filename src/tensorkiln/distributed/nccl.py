@@ -43,7 +43,9 @@ class DeviceTransport:
 
     def _sum(self, x: Any, shape: Shape, call: Callable[..., None]) -> Any:
         # NCCL has no 16-bit integers, and would round halves at every step.
-        dtype = x.dtype if x.dtype.itemsize >= 4 else dtypes.float32 if x.dtype in dtypes.HALVES else dtypes.int32
+        dtype = (
+            x.dtype if x.dtype.itemsize >= 4 else dtypes.float32 if x.dtype in dtypes.HALVES else dtypes.int32
+        )
         total = self._queue(cast(x, dtype), shape, lambda *ends: call(*ends, math.prod(shape), dtype))
         return cast(total, x.dtype)
 
@@ -78,7 +80,9 @@ class DeviceTransport:
 
         def parts(address: int, counts: Sequence[int]) -> list[tuple[int, int]]:
             starts = itertools.accumulate(counts, initial=0)
-            return [(address + start * row, count * row) for start, count in zip(starts, counts, strict=False)]
+            return [
+                (address + start * row, count * row) for start, count in zip(starts, counts, strict=False)
+            ]
 
         shape = (sum(received), *x.shape[1:])
         return self._queue(x, shape, lambda old, new: nccl.exchange(parts(old, sent), parts(new, received)))

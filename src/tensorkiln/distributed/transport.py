@@ -129,4 +129,4 @@ def register_transport(name: str, array_type: type, factory: TransportFactory) -
 
 
 def transport_name(x: object) -> str:
-    return _kinds.get(type(x), "mpi")
+    return next((name for kind, name in _kinds.items() if isinstance(x, kind)), "mpi")

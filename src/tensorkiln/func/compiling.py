@@ -11,7 +11,7 @@ import numpy as np
 from ..core import host_state
 from ..core.errors import DTypeError, TransformError
 from ..core.interpreter import no_transforms, stack
-from ..core.values import Array, Handle, Spec, Value, spec_of
+from ..core.values import Array, Handle, Spec, Value, is_stored, spec_of
 from ..graph.ir import Graph, Input, Node
 from ..runtime.compile import Executable
 from ..runtime.replay.handles import Watcher, peek, poke
@@ -59,7 +59,7 @@ class _Capture(Watcher):
         value = peek(handle)
         self.swapped.append((value, self.new_input(value)))
         # Anything else is quantized or being differentiated, and the graph will not be run.
-        if type(settled(value)) is not np.ndarray:
+        if not is_stored(settled(value)):
             raise _NotPlainError
         poke(handle, self.swapped[-1][1])
 
@@ -144,7 +144,7 @@ class _Program:
             if (handle := reference()) is None:
                 return None
             value = inputs[position] = settled(handle.value)
-            if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
+            if not is_stored(value) or value.shape != shape or value.dtype != dtype:
                 return None
         for fetch, positions in self._fetches:
             for position, value in zip(positions, fetch(), strict=True):

@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from ..backends.cuda.device import CudaDevice
     from ..backends.cuda.driver import Driver
 
-# The device types of DLPack.
-DLPACK_CPU, DLPACK_CUDA = 1, 2
-
 # The GPUs that this process has started, by number. While it is empty, no value is on one.
 started: dict[int, CudaDevice] = {}
 _inherited = False
@@ -132,7 +129,9 @@ class _Host(Device):
     def _held(self, value: Value) -> Value:
         return value if isinstance(value, Placed) else _OnHost(concrete(value))
 
-    def compile(self, build: Callable[[Any], Callable[..., tuple[Value, ...]]]) -> Callable[..., tuple[Value, ...]]:
+    def compile(
+        self, build: Callable[[Any], Callable[..., tuple[Value, ...]]]
+    ) -> Callable[..., tuple[Value, ...]]:
         plan = build(plans.current_backend())
         return lambda *args: tuple(map(self._held, plan(*map(concrete, args))))
 
@@ -140,16 +139,22 @@ class _Host(Device):
 host = _Host()
 
 
-def _innermost(value: Value) -> Value:
+def innermost(value: Value) -> Value:
+    """What is beneath the wrapping of tapes and encodings."""
     while type(value) is Tracked or type(value) is Encoded:
-        value = value.value
+        value = value.stored if isinstance(value, Encoded) else value.value
     return value
 
 
 def device_of(value: Value) -> Device | None:
     """Where `value` is. None for a bare array, and for a value that a trace has yet to compute."""
-    inner = _innermost(value)
+    inner = innermost(value)
     return inner.interpreter if isinstance(inner, Placed) else None
+
+
+def gpu_of(value: Value) -> int | None:
+    """The number of the GPU that `value` is on."""
+    return getattr(device_of(value), "number", None)
 
 
 def place(value: Value, device: Device | None) -> Value:
@@ -158,11 +163,11 @@ def place(value: Value, device: Device | None) -> Value:
     A value that has no numbers of its own yet, as in a trace or under `vmap`, stays where it will be.
     """
     source = device_of(value)
-    if source is device or not is_stored(_innermost(value)):
+    if source is device or not is_stored(innermost(value)):
         return value
     value = settled(value)
     if type(value) is Encoded:
-        return Encoded(place(value.value, device), value.encoding)
+        return Encoded(place(value.stored, device), value.encoding)
     if is_stored(value):
         return concrete(value) if device is None else device.put(concrete(value))
 
@@ -173,20 +178,3 @@ def place(value: Value, device: Device | None) -> Value:
         return [place(x, device)], pullback
 
     return call_with_derivative("transfer", move, [value])[0]
-
-
-def dlpack_device(value: Value) -> tuple[int, int]:
-    number = getattr(device_of(value), "number", None)
-    return (DLPACK_CPU, 0) if number is None else (DLPACK_CUDA, number)
-
-
-def to_dlpack(value: Value, **options: Any) -> Any:
-    """A capsule on a copy of a value that is on a GPU."""
-    inner: Any = _innermost(value)
-    return inner.interpreter.export(inner, **options)
-
-
-def from_dlpack(tensor: Any) -> Value | None:
-    """A copy of an object with `__dlpack__`, or None if it is not on a GPU."""
-    kind, number = tensor.__dlpack_device__()
-    return gpu(number).adopt(tensor) if kind == DLPACK_CUDA else None

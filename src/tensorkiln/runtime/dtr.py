@@ -26,7 +26,7 @@ from ..core.values import Array, Spec, Value, is_stored, spec_of
 from ..graph.cost import primitive_cost
 from ..transforms import tape
 from ..transforms.custom import CustomDerivative
-from . import memory
+from . import devices, memory
 
 # A CPU does about this many operations in the time that it takes to move a byte.
 _FLOPS_PER_BYTE = 8
@@ -151,6 +151,8 @@ class _Store:
         self._sampler = random.Random(0)
         self._present: dict[_Cell, None] = {}
         self._held = 0
+        # The GPU whose memory the budget is about, or None for the host.
+        self._gpu: int | None = None
         # The n cells that are saved, in memory or not.
         self._saved_count = self._saved_bytes = 0
         # The most that sqrt(n) average cells have come to in this pass.
@@ -191,7 +193,8 @@ class _Store:
 
     def claim(self, cell: _Cell, array: Array, serial: int) -> None:
         if not self._saved_count:
-            self._allocated_before = max(memory.statistics().allocated - cell.size, 0)
+            self._gpu = devices.gpu_of(array)
+            self._allocated_before = max(memory.statistics(self._gpu).allocated - cell.size, 0)
         if not cell.savers:
             self._saved_count += 1
             self._saved_bytes += cell.size
@@ -228,7 +231,7 @@ class _Store:
         sqrt(n) the cost soon grows quadratically, so no threshold goes below that.
         """
         threshold = settings.threshold or self._allocated_before + _AUTOMATIC_ROOM * self._spacing
-        others = max(memory.statistics().allocated - self._held, self._allocated_before)
+        others = max(memory.statistics(self._gpu).allocated - self._held, self._allocated_before)
         return max(threshold - others, self._spacing)
 
     def _make_room(self, now: int) -> None:
@@ -275,7 +278,7 @@ class _Store:
         """
         if size > 1.5 * self._largest_recomputed and size >= _WORTH_PAGE_FAULTS:
             self._largest_recomputed = size
-            figures = memory.statistics()
+            figures = memory.statistics(self._gpu)
             if figures.reserved - figures.allocated > 2 * size:
                 memory.release()
 

@@ -20,7 +20,7 @@ class Usage:
     """The bytes that a device's values and workspaces take."""
 
     def __init__(self) -> None:
-        self.allocated = self.peak = 0
+        self.allocated = self.peak = self.peak_reserved = 0
 
 
 class Memory:
@@ -43,7 +43,13 @@ class DeviceArray(Placed):
     interpreter: CudaDevice
 
     def __init__(
-        self, device: CudaDevice, base: Memory, address: int, shape: Shape, strides: tuple[int, ...], dtype: DType
+        self,
+        device: CudaDevice,
+        base: Memory,
+        address: int,
+        shape: Shape,
+        strides: tuple[int, ...],
+        dtype: DType,
     ) -> None:
         self.interpreter, self.base, self.address = device, base, address
         self.shape, self.strides, self.dtype = shape, strides, dtype

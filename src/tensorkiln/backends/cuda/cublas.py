@@ -55,7 +55,9 @@ class Cublas:
         self._call("cublasCreate_v2", ctypes.byref(self._handle))
         self._call("cublasSetStream_v2", self._handle, stream)
         self._call("cublasSetWorkspace_v2", self._handle, workspace, WORKSPACE_BYTES)
-        self._call("cublasSetMathMode", self._handle, CONSTANTS["CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION"])
+        self._call(
+            "cublasSetMathMode", self._handle, CONSTANTS["CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION"]
+        )
 
     def _call(self, name: str, *args: Any) -> None:
         if status := getattr(self._library, name)(*args):
@@ -68,7 +70,10 @@ class Cublas:
         self._call(
             "cublasGemmStridedBatchedEx",
             self._handle,
-            *[CONSTANTS["CUBLAS_OP_T" if turned else "CUBLAS_OP_N"] for turned in (p.transpose_a, p.transpose_b)],
+            *[
+                CONSTANTS["CUBLAS_OP_T" if turned else "CUBLAS_OP_N"]
+                for turned in (p.transpose_a, p.transpose_b)
+            ],
             *(p.m, p.n, p.k),
             *(ctypes.byref(number(1)), a, kind, p.lda, p.stride_a, b, kind, p.ldb, p.stride_b),
             *(ctypes.byref(number(0)), c, kind, p.m, p.m * p.n),

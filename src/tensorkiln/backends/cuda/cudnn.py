@@ -13,7 +13,9 @@ _TYPES = {dtypes.float32: "FLOAT", dtypes.float16: "HALF", dtypes.bfloat16: "BFL
 def describe(front_end: Any, problem: Problem, handle: Any) -> tuple[Any, list[Any]]:
     """The front end's graph for `problem`, and its tensors in the order of the operands."""
     kind, wide = getattr(front_end.data_type, _TYPES[problem.dtype]), front_end.data_type.FLOAT
-    graph = front_end.pygraph(io_data_type=kind, intermediate_data_type=wide, compute_data_type=wide, handle=handle)
+    graph = front_end.pygraph(
+        io_data_type=kind, intermediate_data_type=wide, compute_data_type=wide, handle=handle
+    )
     *operands, result = problem.operands
     inputs = [graph.tensor(dim=list(x.shape), stride=list(x.strides), data_type=kind) for x in operands]
     if (window := problem.window) is None:
@@ -44,7 +46,9 @@ class Cudnn:
             except self._front_end.cudnnGraphNotSupportedError:
                 self._prepared[problem] = None
             except (RuntimeError, ValueError, TypeError) as error:
-                warnings.warn(f"cuDNN failed to plan, so cuBLAS is used: {error}", RuntimeWarning, stacklevel=2)
+                warnings.warn(
+                    f"cuDNN failed to plan, so cuBLAS is used: {error}", RuntimeWarning, stacklevel=2
+                )
                 self._prepared[problem] = None
         return self._prepared[problem]
 

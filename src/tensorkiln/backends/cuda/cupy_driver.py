@@ -77,7 +77,9 @@ class CupyDriver:
         if size < _WORTH_OVERLAPPING:
             # From pageable memory, CUDA has read the bytes by the time that it returns.
             memory: Allocation = self.allocate(size)
-            runtime.memcpyAsync(memory.ptr, data.ctypes.data, size, runtime.memcpyHostToDevice, self._stream.ptr)
+            runtime.memcpyAsync(
+                memory.ptr, data.ctypes.data, size, runtime.memcpyHostToDevice, self._stream.ptr
+            )
             return memory
         pinned = cupy.cuda.alloc_pinned_memory(size)
         ctypes.memmove(pinned.ptr, data.ctypes.data, size)
@@ -92,7 +94,9 @@ class CupyDriver:
         return _Uploaded(memory, self._retired)
 
     def download(self, address: int, data: Array) -> None:
-        runtime.memcpyAsync(data.ctypes.data, address, data.nbytes, runtime.memcpyDeviceToHost, self._stream.ptr)
+        runtime.memcpyAsync(
+            data.ctypes.data, address, data.nbytes, runtime.memcpyDeviceToHost, self._stream.ptr
+        )
         self._stream.synchronize()
 
     def copy(self, target: int, source: int, size: int) -> None:
@@ -172,7 +176,9 @@ class CupyDriver:
             from cupy.cuda import nccl
 
         # Every rank must have NCCL, and a GPU to itself.
-        places = share((socket.gethostname(), runtime.deviceGetPCIBusId(self._number)) if nccl.available else None)
+        places = share(
+            (socket.gethostname(), runtime.deviceGetPCIBusId(self._number)) if nccl.available else None
+        )
         if None in places or len(set(places)) < size:
             return None
         identifier = share(None if rank else nccl.get_unique_id())[0]

@@ -4,7 +4,7 @@ import collections
 import functools
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from .products import ALIGNMENT
 from .program import Program, packed
 from .routine import CheckFailedError, Replayed, Routine
 from .rules import rule_for
+
+Answer = TypeVar("Answer")
 
 
 def _signature(*args: Any) -> Hashable | None:
@@ -62,8 +64,8 @@ class CudaDevice(Device):
             return Memory(make(argument), size, self.usage)
         except MemoryError:
             raise DeviceMemoryError(
-                f"{self.label} is out of memory: {size:,} more bytes are needed, and {self.usage.allocated:,} "
-                "are in use; try a smaller batch, half precision or rematerialisation"
+                f"{self.label} is out of memory: {size:,} more bytes are needed, and "
+                f"{self.usage.allocated:,} are in use; try a smaller batch, autocast or DTR"
             ) from None
 
     def allocate(self, size: int) -> Memory:
@@ -75,7 +77,9 @@ class CudaDevice(Device):
             return self.row_major(self.allocate(Spec(shape, dtype).size * dtype.itemsize), shape, dtype)
 
     def row_major(self, memory: Memory, shape: Shape, dtype: DType) -> DeviceArray:
-        return DeviceArray(self, memory, memory.address, shape, dense_strides(shape, range(len(shape))), dtype)
+        return DeviceArray(
+            self, memory, memory.address, shape, dense_strides(shape, range(len(shape))), dtype
+        )
 
     def upload(self, vector: Array) -> Memory:
         with self.lock, self.driver.active():
@@ -103,7 +107,7 @@ class CudaDevice(Device):
 
     def _operands(self, args: Sequence[Any]) -> list[Any]:
         """Arrays on the host are copied here, except single numbers, which become kernels' arguments."""
-        return [self.put(arg) if type(arg) is np.ndarray and arg.shape else arg for arg in args]
+        return [self.put(x) if type(x) is np.ndarray and (any(x.strides) or not x.size) else x for x in args]
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         self.check_operands(prim, args)
@@ -120,9 +124,11 @@ class CudaDevice(Device):
     def plan_in_place(self, prim: Primitive[Any], args: Sequence[Value]) -> Plan | None:
         if any(isinstance(arg, Tracer) and arg.interpreter is not self for arg in args):
             return None
-        if type(prim).evaluate is not Primitive.evaluate or any(type(x) is np.ndarray and x.shape for x in args):
+        if type(prim).evaluate is not Primitive.evaluate:
             return None
-        return self.plan(prim, args, in_place=True)
+        operands = self._operands(args)
+        plan = self.plan(prim, operands, in_place=True)
+        return None if plan is None else lambda *same: plan(*operands)
 
     def plan(self, prim: Primitive[Any], args: Sequence[Any], in_place: bool = False) -> Plan | None:
         """The cached plan. Only one that works in place can be None."""
@@ -216,12 +222,31 @@ class CudaDevice(Device):
 
         return GraphPlan(run, overwritten)
 
-    def compile(self, build: Callable[[Any], Callable[..., tuple[Value, ...]]]) -> Callable[..., tuple[Value, ...]]:
+    def compile(
+        self, build: Callable[[Any], Callable[..., tuple[Value, ...]]]
+    ) -> Callable[..., tuple[Value, ...]]:
         return build(self)
 
-    def synchronize(self) -> None:
+    def ask(self, question: Callable[[Driver], Answer]) -> Answer:
         with self.lock, self.driver.active():
-            self.driver.synchronize()
+            return question(self.driver)
+
+    def statistics(self) -> tuple[int, int, int, int]:
+        """The bytes in use, those that the pool holds, and the peaks of both."""
+        usage, reserved = self.usage, self.ask(lambda driver: driver.reserved())
+        usage.peak_reserved = max(usage.peak_reserved, reserved, usage.peak)
+        return usage.allocated, reserved, usage.peak, usage.peak_reserved
+
+    def reset_peaks(self) -> None:
+        self.usage.peak, self.usage.peak_reserved = self.usage.allocated, 0
+
+    def release(self) -> None:
+        # The pool shrinks only here, so this is the last moment to see its peak.
+        self.statistics()
+        self.ask(lambda driver: driver.release())
+
+    def synchronize(self) -> None:
+        self.ask(lambda driver: driver.synchronize())
 
     def export(self, x: DeviceArray, **options: Any) -> Any:
         """A DLPack capsule on a copy of `x`, since its consumer may write to it."""
@@ -232,7 +257,9 @@ class CudaDevice(Device):
     def adopt(self, tensor: Any) -> DeviceArray:
         with self.lock, self.driver.active():
             allocation, shape, dtype = self.driver.adopt(tensor)
-        return self.row_major(Memory(allocation, Spec(shape, dtype).size * dtype.itemsize, self.usage), shape, dtype)
+        return self.row_major(
+            Memory(allocation, Spec(shape, dtype).size * dtype.itemsize, self.usage), shape, dtype
+        )
 
 
 def _explain_failure(graph: Graph, args: Sequence[Value]) -> NoReturn:

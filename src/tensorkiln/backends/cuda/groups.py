@@ -25,7 +25,11 @@ _WARP = 32
 
 
 def _compute(
-    k: Kernel, roots: Sequence[Node], leaves: Mapping[Node, Buffer], at: Sequence[str], known: Mapping[Node, str]
+    k: Kernel,
+    roots: Sequence[Node],
+    leaves: Mapping[Node, Buffer],
+    at: Sequence[str],
+    known: Mapping[Node, str],
 ) -> list[str]:
     """Variables with the `roots` at one position."""
     names = dict(known)
@@ -74,7 +78,9 @@ def copy_into(program: Program, target: Buffer, source: Buffer) -> Buffer:
     return target
 
 
-def copied(program: Program, x: Buffer, order: Sequence[int] | None = None, dtype: DType | None = None) -> Buffer:
+def copied(
+    program: Program, x: Buffer, order: Sequence[int] | None = None, dtype: DType | None = None
+) -> Buffer:
     """`x` in new memory, by default with its own order of axes and dtype."""
     out = program.empty(x.shape, x.dtype if dtype is None else dtype, x.order() if order is None else order)
     return copy_into(program, out, x)
@@ -128,7 +134,8 @@ def run_reducing(
     # Each part leaves its result at its own place along a new first axis, which is then reduced.
     stacked = (0, *[axis + 1 for axis in order])
     partials = [
-        program.empty((tiling.parts, *root.spec.shape), dtypes.widened(root.spec.dtype), stacked) for root in roots
+        program.empty((tiling.parts, *root.spec.shape), dtypes.widened(root.spec.dtype), stacked)
+        for root in roots
     ]
     firsts = {root: x.view(x.shape[1:], x.strides[1:]) for root, x in zip(roots, partials, strict=True)}
     _run_rows(program, leaves, firsts, passes, kept, reduced, tiling)
@@ -165,28 +172,48 @@ def _run_rows(
     tiling: _Tiling,
 ) -> None:
     shape = next(iter(leaves.values())).shape
-    views, (rank, _) = _merged([*leaves.values(), *[x.broadcast(shape) for x in roots.values()]], kept, reduced)
-    inputs, outputs = dict(zip(leaves, views, strict=False)), dict(zip(roots, views[len(leaves) :], strict=True))
+    views, (rank, _) = _merged(
+        [*leaves.values(), *[x.broadcast(shape) for x in roots.values()]], kept, reduced
+    )
+    inputs, outputs = (
+        dict(zip(leaves, views, strict=False)),
+        dict(zip(roots, views[len(leaves) :], strict=True)),
+    )
     outer, inner = views[0].shape[:rank], views[0].shape[rank:]
     k = Kernel(program)
     lanes, slots, parts = k.size(tiling.lanes), k.size(tiling.slots), k.size(tiling.parts)
     lane = k.let("index", f"threadIdx.x % {lanes}" if tiling.along else f"threadIdx.x / {slots}")
     slot = k.let("index", f"threadIdx.x / {lanes}" if tiling.along else f"threadIdx.x % {slots}")
-    row, part = k.let("index", f"blockIdx.x / {parts} * {slots} + {slot}"), k.let("index", f"blockIdx.x % {parts}")
+    row, part = (
+        k.let("index", f"blockIdx.x / {parts} * {slots} + {slot}"),
+        k.let("index", f"blockIdx.x % {parts}"),
+    )
     # Threads past the last row read nothing, but must still reach every barrier.
     inside = k.let("bool", f"{row} < {k.size(tiling.rows)}")
-    walk = k.let("index", f"{inside} ? {k.size(tiling.length)} : 0"), f"{part} * {lanes} + {lane}", f"{parts} * {lanes}"
+    walk = (
+        k.let("index", f"{inside} ? {k.size(tiling.length)} : 0"),
+        f"{part} * {lanes} + {lane}",
+        f"{parts} * {lanes}",
+    )
     where = k.unravel(row, outer)
     known: dict[Node, str] = {}
     for nodes in passes:
-        totals = {node: k.number(node.spec.dtype, scalars.identity(_name(node), node.spec.dtype)) for node in nodes}
+        totals = {
+            node: k.number(node.spec.dtype, scalars.identity(_name(node), node.spec.dtype)) for node in nodes
+        }
         with k.loop(*walk) as step:
-            terms = _compute(k, [node.args[0] for node in nodes], inputs, where + k.unravel(step, inner), known)
+            terms = _compute(
+                k, [node.args[0] for node in nodes], inputs, where + k.unravel(step, inner), known
+            )
             for (node, total), term in zip(totals.items(), terms, strict=True):
                 k.combine(scalars.COMBINERS[_name(node)], node.spec.dtype, total, term)
         _across_lanes(k, totals, lane, lanes, "1" if tiling.along else slots)
         for node, total in totals.items():
-            known[node] = total if tiling.parts > 1 else k.number(node.spec.dtype, scalars.rounded(total, node.spec.dtype))
+            known[node] = (
+                total
+                if tiling.parts > 1
+                else k.number(node.spec.dtype, scalars.rounded(total, node.spec.dtype))
+            )
     whole = [root for root in roots if root.spec.shape == shape and tiling.length != 1]
     if whole:
         with k.loop(*walk) as step:
@@ -197,7 +224,11 @@ def _run_rows(
     with k.block(f"if ({inside} && {lane} == 0)"):
         for root, value in zip(per_row, _compute(k, per_row, inputs, at, known), strict=True):
             x = outputs[root]
-            k.store(x.view((tiling.parts, *x.shape), (tiling.rows * (tiling.parts > 1), *x.strides)), [part, *at], value)
+            k.store(
+                x.view((tiling.parts, *x.shape), (tiling.rows * (tiling.parts > 1), *x.strides)),
+                [part, *at],
+                value,
+            )
     k.launch((-(-tiling.rows // tiling.slots) * tiling.parts, tiling.lanes * tiling.slots))
 
 
@@ -216,7 +247,9 @@ def _across_lanes(k: Kernel, totals: Mapping[Node, str], lane: str, lanes: str, 
         k.line("__syncthreads();")
         with k.block(f"for (index half = {lanes} / 2; half > 0; half /= 2)"):
             with k.block(f"if ({lane} < half)"):
-                k.combine(scalars.COMBINERS[_name(node)], dtype, own, f"{shared}[threadIdx.x + half * {spacing}]")
+                k.combine(
+                    scalars.COMBINERS[_name(node)], dtype, own, f"{shared}[threadIdx.x + half * {spacing}]"
+                )
             k.line("__syncthreads();")
         k.line(f"{total} = {shared}[threadIdx.x - {lane} * {spacing}];")
         k.line("__syncthreads();")

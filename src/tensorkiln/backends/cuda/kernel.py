@@ -13,7 +13,7 @@ from .program import Address, Launch, Program, Step, Word
 THREADS = 256
 # Threads take further elements in turn, so a grid need only be large enough to fill any GPU.
 MOST_BLOCKS = 1 << 16
-# Indices below this are 32-bit, which halves the cost of index arithmetic, and leaves room for a grid's stride.
+# Indices below this are 32-bit, which is cheaper. The limit leaves room to add a grid's stride.
 _NARROW_INDICES = 1 << 30
 
 
@@ -124,7 +124,9 @@ class Kernel:
         self.line(f"{total} = {scalars.operation(operation, dtype, total, term)};")
 
     def launch(
-        self, grid: tuple[int, int] | None = None, pointwise: tuple[Sequence[Buffer], Sequence[Buffer]] | None = None
+        self,
+        grid: tuple[int, int] | None = None,
+        pointwise: tuple[Sequence[Buffer], Sequence[Buffer]] | None = None,
     ) -> None:
         """Append the kernel to the program, with (blocks, threads), by default those that `each` needs."""
         threads = min(THREADS, -(-self._count // 32) * 32)

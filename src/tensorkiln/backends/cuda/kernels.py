@@ -7,7 +7,8 @@ from importlib import resources
 
 from .driver import Driver, Launcher
 
-OPTIONS = ("--std=c++17",)
+# Generated code has variables that it never reads, and compares unsigned numbers with zero.
+OPTIONS = ("--std=c++17", "--diag-suppress=177,186,550")
 
 
 @functools.cache
@@ -17,7 +18,9 @@ def prelude() -> str:
 
 def module_source(kernels: Mapping[str, str]) -> str:
     """One unit of CUDA C with these kernels, by name."""
-    return "\n".join([prelude(), *[f'extern "C" __global__ void {name}{text}' for name, text in kernels.items()]])
+    return "\n".join(
+        [prelude(), *[f'extern "C" __global__ void {name}{text}' for name, text in kernels.items()]]
+    )
 
 
 class Kernels:

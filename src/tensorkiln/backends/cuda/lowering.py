@@ -31,8 +31,10 @@ def _suits_rows(node: Node, axes: tuple[int, ...]) -> bool:
     return is_last and 0 not in shape and 1 < math.prod(shape[axis] for axis in axes) <= _LONGEST_ROW
 
 
-def lower_graph(program: Program, graph: Graph, inputs: Sequence[Buffer], donated: int) -> list[Buffer | None]:
-    """Append the steps of `graph`. Its first `donated` outputs may replace their inputs, and are then None."""
+def lower_graph(
+    program: Program, graph: Graph, inputs: Sequence[Buffer], donated: int
+) -> list[Buffer | None]:
+    """Append the steps of `graph`. The first `donated` outputs are None if they replace their inputs."""
     buffers: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
     olds = dict(zip(graph.outputs[:donated], inputs, strict=False))
     for step in Schedule(graph, graph.nodes(), _suits_rows).steps:
@@ -64,9 +66,13 @@ def _lower_node(program: Program, node: Node, args: Sequence[Any]) -> Any:
         raise
 
 
-def _lower_group(program: Program, group: Group, buffers: dict[Node, Any], olds: dict[Node, Buffer]) -> list[Buffer]:
+def _lower_group(
+    program: Program, group: Group, buffers: dict[Node, Any], olds: dict[Node, Buffer]
+) -> list[Buffer]:
     inner = in_order(group.roots, buffers.__contains__)
-    leaves = {arg: buffers[arg].broadcast(group.shape) for node in inner for arg in node.args if arg in buffers}
+    leaves = {
+        arg: buffers[arg].broadcast(group.shape) for node in inner for arg in node.args if arg in buffers
+    }
     if any(isinstance(node.op, Reduction) or node.spec.shape != group.shape for node in inner):
         return run_reducing(program, leaves, group.roots, group.axes)
     # New state keeps the layout of the old, so that it can take its place.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from ...core import dtypes
 from ...core.values import Shape
+from ...prims.broadcast import Broadcast
 from ...prims.gather import CheckRange, Gather, Iota, Scatter
 from ...prims.shape import Arrange, Permute, Reshape, StopGradient
-from ...prims.broadcast import Broadcast
 from ...prims.slicing import Concat, Slice, Split, UpdateSlice, along
 from ..cpu.buffer import Buffer
 from .groups import copied, copy_into
@@ -170,6 +170,8 @@ def _last_writes(program: Program, x: Buffer, indices: Sequence[Buffer], writes:
     for statement in "{0} = 0;", "atomicMax(&{0}, {1});":
         k = Kernel(program)
         with k.each(writes) as at:
-            k.line(statement.format(k.element(last, _picked(k, x, indices, writes, at)), _serial(k, writes, at)))
+            k.line(
+                statement.format(k.element(last, _picked(k, x, indices, writes, at)), _serial(k, writes, at))
+            )
         k.launch()
     return last

@@ -16,7 +16,9 @@ class Nccl:
         return getattr(self._nccl, f"NCCL_{dtype.name.upper()}")
 
     def all_reduce(self, source: int, target: int, count: int, dtype: DType) -> None:
-        self._communicator.allReduce(source, target, count, self._type(dtype), self._nccl.NCCL_SUM, self._stream)
+        self._communicator.allReduce(
+            source, target, count, self._type(dtype), self._nccl.NCCL_SUM, self._stream
+        )
 
     def reduce_scatter(self, source: int, target: int, count: int, dtype: DType) -> None:
         kind = self._type(dtype)

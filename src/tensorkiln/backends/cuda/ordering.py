@@ -61,7 +61,9 @@ def _arg_extreme(program: Program, prim: ArgExtreme, x: Buffer) -> Buffer:
     axes, iota = (prim.axis,), Iota(x.shape[prim.axis])
     data, peak = (Node(Input(i), (), Spec(x.shape, x.dtype)) for i in range(2))
     place, beyond = (Node(Input(i), (), Spec(x.shape, dtypes.int32)) for i in range(2, 4))
-    (extreme,) = run_reducing(program, {data: x}, [Node.apply((Max if prim.largest else Min)(axes), data)], axes)
+    (extreme,) = run_reducing(
+        program, {data: x}, [Node.apply((Max if prim.largest else Min)(axes), data)], axes
+    )
     rule = rule_for(iota, ())
     assert rule is not None
     positions = rule.lower(program, iota)
@@ -72,7 +74,9 @@ def _arg_extreme(program: Program, prim: ArgExtreme, x: Buffer) -> Buffer:
         beyond: positions.view(x.shape, [0] * x.ndim, iota.length - 1),
     }
     hit = Node.apply(bitwise_or, Node.apply(equal, data, peak), Node.apply(not_equal, data, data))
-    return run_reducing(program, leaves, [Node.apply(Min(axes), Node.apply(where, hit, place, beyond))], axes)[0]
+    return run_reducing(
+        program, leaves, [Node.apply(Min(axes), Node.apply(where, hit, place, beyond))], axes
+    )[0]
 
 
 def _rank(program: Program, x: Buffer, out: Buffer, axis: int, descending: bool, later_first: bool) -> Buffer:

@@ -56,14 +56,18 @@ def multiply(program: Program, a: Buffer, b: Buffer) -> Buffer:
     batch, (rows, columns), depth = out.shape[:-2], out.shape[-2:], a.shape[-1]
     count = math.prod(batch)
     if a.dtype not in dtypes.FLOATS or not out.size * depth or max(rows, columns, depth, count) > _LARGEST:
-        _multiply_plainly(program, a.broadcast((*batch, rows, depth)), b.broadcast((*batch, depth, columns)), out)
+        _multiply_plainly(
+            program, a.broadcast((*batch, rows, depth)), b.broadcast((*batch, depth, columns)), out
+        )
         return out
     if count > 1 and math.prod(b.shape[:-2]) == 1 and count * rows <= _LARGEST:  # One tall product.
         a, b = reshaped(program, a, (count * rows, depth)), reshaped(program, b, (depth, columns))
         batch, rows, count = (), count * rows, 1
     # A row-major matrix is its transpose in column-major order, so cuBLAS computes b^T a^T.
     (b, turn_b, ldb, step_b), (a, turn_a, lda, step_a) = (_for_blas(program, x, batch) for x in (b, a))
-    problem = Gemm(turn_b, turn_a, columns, rows, depth, ldb, step_b, lda, step_a, count, a.dtype, program.tf32)
+    problem = Gemm(
+        turn_b, turn_a, columns, rows, depth, ldb, step_b, lda, step_a, count, a.dtype, program.tf32
+    )
     program.call(functools.partial(program.driver.gemm, problem), b, a, out)
     return out
 
@@ -82,7 +86,9 @@ def _multiply_plainly(program: Program, a: Buffer, b: Buffer, out: Buffer) -> No
 
 @lowers(MatMul)
 def _matmul(program: Program, prim: MatMul, a: Buffer, b: Buffer) -> Buffer:
-    return multiply(program, _transposed(a) if prim.transpose_a else a, _transposed(b) if prim.transpose_b else b)
+    return multiply(
+        program, _transposed(a) if prim.transpose_a else a, _transposed(b) if prim.transpose_b else b
+    )
 
 
 def _by_cudnn(
@@ -149,11 +155,15 @@ def _convolve(program: Program, prim: Conv | ConvTranspose | ConvFilterGrad, x: 
         if out is not None:
             return out
     if kind == "fprop":
-        rows = multiply(program, _patches(program, x, window, groups), _transposed(_filters(program, y, groups)))
+        rows = multiply(
+            program, _patches(program, x, window, groups), _transposed(_filters(program, y, groups))
+        )
         return reshaped(program, _as_images(program, rows, result.shape, rank), result.shape)
     if kind == "wgrad":
         outputs = _transposed(_as_rows(program, y, groups, rank))
-        return reshaped(program, multiply(program, outputs, _patches(program, x, window, groups)), result.shape)
+        return reshaped(
+            program, multiply(program, outputs, _patches(program, x, window, groups)), result.shape
+        )
     rows = multiply(program, _as_rows(program, x, groups, rank), _filters(program, y, groups))
     taps = _as_images(program, rows, (*result.shape[:2], *x.shape[2:], *window.size), rank)
     out = program.empty(*result, order)

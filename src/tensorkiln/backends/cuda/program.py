@@ -87,6 +87,7 @@ def packed(array: Array) -> tuple[Array, tuple[int, ...]]:
     order = Buffer.over(Block(), distinct).order()
     strides = dense_strides(distinct.shape, order)
     spread = [
-        step * (length == kept) for step, length, kept in zip(strides, array.shape, distinct.shape, strict=True)
+        step * (length == kept)
+        for step, length, kept in zip(strides, array.shape, distinct.shape, strict=True)
     ]
     return distinct.transpose(order).ravel(), tuple(spread)

@@ -43,7 +43,7 @@ class _Call(NamedTuple):
 
 
 def bits_of(number: Array) -> int:
-    return int.from_bytes(number.tobytes(), "little", signed=True)
+    return int.from_bytes(number.flat[:1].tobytes(), "little", signed=True)
 
 
 class Routine:
@@ -63,9 +63,13 @@ class Routine:
             if block.constant is not None and block in program.by_value:
                 self.addresses[slot] = bits_of(block.constant)
             elif block.constant is not None or block is program.failed:
-                self.memories[slot] = device.failed if block.constant is None else device.upload(block.constant)
+                self.memories[slot] = (
+                    device.failed if block.constant is None else device.upload(block.constant)
+                )
                 self.addresses[slot] = self.memories[slot].address
-        self.results = [(slots[x.block], x.offset * x.dtype.itemsize, x.shape, x.strides, x.dtype) for x in results]
+        self.results = [
+            (slots[x.block], x.offset * x.dtype.itemsize, x.shape, x.strides, x.dtype) for x in results
+        ]
         self.calls = [self._call(step.action, step.words, slots) for step in program.steps]
         kept = {x.block for x in results}
         # The slots of results that the program makes, and among them those that no step writes.
@@ -179,7 +183,10 @@ class Replayed:
 
     def _capture(self, args: Sequence[DeviceArray]) -> None:
         routine = self._routine
-        sizes = [*[args[at].extent()[1] for at in self._moving], *[routine.sizes[slot] for slot in routine.fresh]]
+        sizes = [
+            *[args[at].extent()[1] for at in self._moving],
+            *[routine.sizes[slot] for slot in routine.fresh],
+        ]
         self._pays = len(routine.calls) > _LAUNCHES_PER_COPY * len(sizes) and sum(sizes) <= _MOST_COPIED_BYTES
         if not self._pays:
             return

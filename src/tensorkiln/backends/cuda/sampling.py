@@ -37,14 +37,17 @@ def _gather(program: Program, prim: WeightedGather, source: Buffer, weight: Buff
             k.loop(k.size(index.shape[1])) as tap,
             _counted_row(k, _for_batch(index, batch), at := [example, tap, point], rows) as row,
         ):
-            k.line(f"{total} += {k.load(_for_batch(weight, batch), at)} * {k.load(source, [example, row, channel])};")
+            left, right = k.load(_for_batch(weight, batch), at), k.load(source, [example, row, channel])
+            k.line(f"{total} += {left} * {right};")
         k.store(out, [example, point, channel], total)
     k.launch()
     return out
 
 
 @lowers(WeightedScatter)
-def _scatter(program: Program, prim: WeightedScatter, points: Buffer, weight: Buffer, index: Buffer) -> Buffer:
+def _scatter(
+    program: Program, prim: WeightedScatter, points: Buffer, weight: Buffer, index: Buffer
+) -> Buffer:
     wide, batch = dtypes.widened(points.dtype), points.shape[0]
     sums = program.empty(result_of(prim, points, weight, index).shape, wide, points.order())
     copy_into(program, sums, program.constant(np.zeros((), wide)))
@@ -55,7 +58,9 @@ def _scatter(program: Program, prim: WeightedScatter, points: Buffer, weight: Bu
             k.loop(k.size(index.shape[1])) as tap,
             _counted_row(k, _for_batch(index, batch), at := [example, tap, point], prim.rows) as row,
         ):
-            add_atomically(k, sums, [example, row, channel], f"({value} * {k.load(_for_batch(weight, batch), at)})")
+            add_atomically(
+                k, sums, [example, row, channel], f"({value} * {k.load(_for_batch(weight, batch), at)})"
+            )
     k.launch()
     return sums if wide == points.dtype else copied(program, sums, dtype=points.dtype)
 
@@ -67,7 +72,8 @@ def _dot(program: Program, prim: GatherDot, source: Buffer, points: Buffer, inde
     with k.each(out.shape) as at:
         total = k.number(out.dtype, "0")
         with _counted_row(k, _for_batch(index, batch), at, rows) as row, k.loop(k.size(channels)) as channel:
-            k.line(f"{total} += {k.load(source, [at[0], row, channel])} * {k.load(points, [at[0], at[2], channel])};")
+            left, right = k.load(source, [at[0], row, channel]), k.load(points, [at[0], at[2], channel])
+            k.line(f"{total} += {left} * {right};")
         k.store(out, at, total)
     k.launch()
     return out

@@ -1,24 +1,23 @@
-"""The table of primitives on a GPU, and its kernels in NVRTC.
+"""The table of primitives on a GPU.
 
-On a real GPU, or with TENSORKILN_ALL_KERNELS=1, every dtype and layout is run. Otherwise each row takes
-one of them, in turn, and NVRTC gets a sample, since compiling is what takes the time.
+With TENSORKILN_ALL_KERNELS=1, every dtype and layout is run. Otherwise each row takes one of them, in turn,
+since compiling is what takes the time; on a real GPU, also its main dtype in dense memory.
 """
-
-import os
 
 import numpy as np
 import pytest
+from host_gpu import EVERYTHING, check_with_nvrtc
 
 from tensorkiln.core import dtypes
-from tensorkiln.core.primitive import overwrite
+from tensorkiln.core.primitive import Primitive, overwrite
 from tensorkiln.core.values import Handle, Placed, concrete
 from tensorkiln.runtime import devices
 
 from ...prims.checks import assert_same, on_reference
 from ...prims.table import LAYOUTS, all_rows
 
-EVERYTHING = os.environ.get("TENSORKILN_ALL_KERNELS") == "1" or devices.gpu_count() > 0
 ROWS = [row for row in all_rows() if row.args]
+IS_REAL = devices.gpu_count() > 0
 HOST_ONLY = {"inverse", "svd", "suppress"}
 
 
@@ -26,7 +25,7 @@ def variants(number):
     row = ROWS[number]
     main = row.prefer(dtypes.float32)
     pairs = [(dtype, "dense") for dtype in row.dtypes] + [(main, name) for name in [*LAYOUTS, "mixed"][1:]]
-    return pairs if EVERYTHING else [pairs[number % len(pairs)]]
+    return pairs if EVERYTHING else [pairs[number % len(pairs)], *[(main, "dense")] * IS_REAL]
 
 
 def laid_out(gpu, array):
@@ -46,7 +45,7 @@ def laid_out(gpu, array):
 def planned(gpu):
     """Plans come first, so that their kernels are compiled together."""
     for number, row in enumerate(ROWS):
-        for variant in variants(number) if not row.prim.has_effects else ():
+        for variant in variants(number) if type(row.prim).evaluate is Primitive.evaluate else ():
             args = [laid_out(gpu, arg) for arg in row.draw(*variant)]
             gpu.plan(row.prim, args)
             if EVERYTHING:
@@ -70,5 +69,12 @@ def test_row_agrees_with_the_reference(planned, number):
             targets = [Handle(laid_out(gpu, array)) for array in arrays[: len(expected)]]
             overwrite(row.prim, targets, *args[len(expected) :])
             assert_same([concrete(x.value) for x in targets], expected, f"{note}, overwrite", row.slack)
-        assert [x.tobytes() for x in args] == [x.tobytes() for x in arrays], f"{note}: an operand was written to"
+        assert [x.tobytes() for x in args] == [x.tobytes() for x in arrays], (
+            f"{note}: an operand was written to"
+        )
     assert row.prim.has_effects or set(gpu.host_runs) <= HOST_ONLY
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_nvrtc_compiles_the_kernels(planned, architecture):
+    check_with_nvrtc(planned, architecture, sample=16)
