@@ -1,4 +1,4 @@
-"""Check the CUDA back end on a real GPU: its tests, the demo, and a race with PyTorch. It needs no network."""
+"""Check the CUDA back end on a real GPU: its tests, the demo, and a race with PyTorch."""
 
 import argparse
 import importlib.util

@@ -55,9 +55,14 @@ def on_device(value: Value, device: CompNode | None) -> Value:
     return placed(value, device)
 
 
-def _beside(old: Value, new: Value) -> Value:
+def _is_placeable(tensor: Tensor) -> bool:
+    """Whether `tensor` may be on a device. Complex and symbolic tensors have no value of their own."""
+    return bool(devices.gpu_count()) and type(tensor).value is Handle.value
+
+
+def _beside(old: Tensor, new: Value) -> Value:
     """`new` on the device of the value that it replaces."""
-    device = devices.device_of(old)
+    device = devices.device_of(old.value) if _is_placeable(old) else None
     return new if device is None else devices.place(new, device)
 
 
@@ -232,7 +237,8 @@ class Tensor(Handle):
         """The device that this tensor is on, or else the default one."""
         from .device import location
 
-        return location(self.value, as_device(self._device))
+        label = as_device(self._device)
+        return location(self.value, label) if _is_placeable(self) else label
 
     @property
     def T(self) -> Tensor:  # noqa: N802
@@ -297,11 +303,11 @@ class Tensor(Handle):
 
     def _reset(self, other: Any) -> None:
         """Take on the value of `other`, with its shape and dtype."""
-        self.value = _beside(self.value, as_value(other))
+        self.value = _beside(self, as_value(other))
 
     def set_value(self, value: Any) -> None:
         """Replace the contents. Plain data takes this tensor's dtype."""
-        self.value = _beside(self.value, as_value(value, None if isinstance(value, Tensor) else self.dtype))
+        self.value = _beside(self, as_value(value, None if isinstance(value, Tensor) else self.dtype))
 
     def reset_zero(self) -> None:
         """Set every element to zero."""
@@ -344,7 +350,7 @@ class Tensor(Handle):
         source = value if isinstance(value, Tensor) else Handle(as_value(value, self.dtype))
         # As in MegEngine, `x[...] = y` takes on the shape and dtype of `y`, unless `y` is meant to repeat.
         if index is ... and not _repeats_into(source.value.shape, self.value.shape):
-            self.value = _beside(self.value, source.value)
+            self.value = _beside(self, source.value)
         elif type(self.value) is encoded.Encoded and isinstance(value, Tensor):
             indexing.assign(self, as_index(index), Handle(encoded.quantize(value.value, self.value.encoding)))
         else:

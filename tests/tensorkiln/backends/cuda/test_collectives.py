@@ -9,7 +9,6 @@ import pytest
 
 PROGRAM = """
 import numpy as np
-import pytest
 import host_gpu
 import megengine as mge
 import megengine.distributed as dist
@@ -19,7 +18,7 @@ from tensorkiln.runtime import devices
 
 DATA = np.arange(12, dtype=np.float32).reshape(2, 2, 3)
 
-def work():
+def check():
     rank = dist.get_rank()
     x = mge.tensor(DATA[rank])
     results = [
@@ -35,20 +34,24 @@ def work():
     for found, expected in [*results, (x.grad.value, DATA.sum(0))]:
         assert devices.gpu_of(found) == rank
         np.testing.assert_array_equal(found.concrete(), expected)
+
+def work():
+    check()
+    # New devices, which cannot use NCCL and go by way of the host.
+    devices.started.clear()
+    host_gpu.HostDriver.collectives = lambda *arguments: None
+    check()
     return True
 
-with host_gpu.stand_in_gpus(), pytest.MonkeyPatch.context() as patch:
-    if not NCCL:
-        patch.setattr(host_gpu.HostDriver, "collectives", lambda *arguments: None)
+with host_gpu.stand_in_gpus():
     assert dist.launcher(work)() == [True, True]
 """
 
 
-@pytest.mark.parametrize("nccl", [True, False], ids=["nccl", "by way of the host"])
-def test_collectives_keep_values_on_the_gpu(nccl, two_gpus):
+def test_collectives_keep_values_on_the_gpu(two_gpus):
     pytest.importorskip("mpi4py")
     path = os.pathsep.join([str(Path(__file__).parents[3]), *sys.path])
     environment = os.environ | {"PYTHONPATH": path, "TENSORKILN_BACKEND": "reference"}
-    command = [sys.executable, "-c", f"NCCL = {nccl}\n{PROGRAM}"]
+    command = [sys.executable, "-c", PROGRAM]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr

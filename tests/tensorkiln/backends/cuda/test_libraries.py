@@ -28,6 +28,17 @@ PROBLEMS = [
 ]
 
 
+def signature_of(function):
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Cython puts it in the first line of the documentation, with C types.
+        listed = re.search(r"\((.*)\)", function.__doc__.strip().splitlines()[0])[1].split(",")
+        parts = [(part.split("=")[0].split(":")[0].split()[-1], "=" in part) for part in listed if part]
+        return inspect.signature(
+            eval(f"lambda {', '.join(name + '=0' * optional for name, optional in parts)}: 0")
+        )
+
+
 class Checked:
     """Stands for `real`: names must exist, and calls must fit their signatures, but nothing runs.
 
@@ -47,10 +58,7 @@ class Checked:
 
     def __call__(self, *args, **kwargs):
         real = self.real
-        try:
-            inspect.signature(real).bind(*[None] * self.is_instance, *args, **kwargs)
-        except ValueError:  # A compiled class, whose signature is the first line of its documentation.
-            assert all(name in real.__doc__ for name in kwargs)
+        signature_of(real).bind(*[None] * self.is_instance, *args, **kwargs)
         result = self.results.get(real.__name__, real if isinstance(real, type) else None)
         return Checked(result, self.results, True) if isinstance(result, type) else result
 
@@ -115,7 +123,7 @@ def test_collectives_call_what_nccl_has():
     expected = {"sendbuf": 1, "recvbuf": 2, "count": 3, "recvcount": 3, "stream": 99, "root": 7, "peer": 1}
     expected |= {"sendbuff": 1, "recvbuff": 2, "op": bindings.NCCL_SUM}
     for name, args, _ in communicator.mock_calls:
-        given = inspect.signature(getattr(real, name)).bind(None, *args).arguments
+        given = signature_of(getattr(real, name)).bind(None, *args).arguments
         assert all(given[key] == expected[key] for key in given.keys() - {"self", "datatype"}), name
 
 
