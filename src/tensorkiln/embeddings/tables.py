@@ -184,7 +184,11 @@ class Tables(Module):
         op, bags = type(self).__name__, self._bags
         if batches is not None:
             sizes = tuple(tuple(map(operator.index, np.atleast_1d(as_array(row)))) for row in batches)
-            if len(sizes) != len(bags.features) or len(set(map(len, sizes))) > 1 or min(map(min, sizes)) < 0:
+            if (
+                len(sizes) != len(bags.features)
+                or len(set(map(len, sizes))) > 1
+                or min(min(row, default=-1) for row in sizes) < 0
+            ):
                 raise ShapeError(
                     f"{op}: {sizes} are not batch sizes by rank for {len(bags.features)} features"
                 )
@@ -204,6 +208,17 @@ class Tables(Module):
 
         indices, offsets = host_call("repair_bags", repair, pair, list(map(spec_of, pair)))
         return Request(bags, indices, offsets, extra, shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Plain tuples, since `megengine.load` admits no classes but modules and tensors.
+        tables = tuple((*table[:2], tuple(table.format), *table[3:]) for table in self._bags.tables)
+        return vars(self) | {"_bags": (tables, self._bags.features, self.pooling)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        plain, features, pooling = state["_bags"]
+        tables = tuple(Table(name, rows, RowFormat(*format), *rest) for name, rows, format, *rest in plain)
+        Tables.__init__(self, tables, features, pooling, state["_bounds_check"])
+        super().__setstate__(state | {"_bags": self._bags})
 
     def _module_info_string(self) -> str:
         return f"{self.specs}, pooling={self.pooling!r}"

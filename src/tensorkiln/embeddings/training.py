@@ -195,6 +195,12 @@ class TrainedTables(Tables):
         seed = np.array(self._seed, np.int32)
         overwrite(prim, [storage], grad, request.indices, request.offsets, *numbers, seed, *weights, *earlier)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_settings": self._settings._asdict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_settings": Settings(**state["_settings"])})
+
     def _module_info_string(self) -> str:
         return f"{super()._module_info_string()}, optimizer={self._optimizer!r}, lr={self.lr}"
 

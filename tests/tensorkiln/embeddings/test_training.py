@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -195,6 +194,24 @@ def test_a_traced_step_trains_as_an_eager_one_and_in_place(options, reads_loss, 
     np.testing.assert_allclose(*found, **CLOSE)
 
 
+def test_a_trace_that_meets_ever_new_numbers_of_indices_stays_in_place():
+    module = TableBatchedEmbedding([(4000, 3)], lr=1)
+    module.set_weights(0, np.zeros((4000, 3)))
+    manager, address = GradManager().attach(module.parameters()), module.storage.value.ctypes.data
+
+    @jit.trace
+    def step(indices, offsets):
+        with manager:
+            manager.backward(module(indices, offsets))
+
+    for count in range(1, 15):
+        step(mge.tensor(range(count)), mge.tensor([0, count]))
+        assert module.storage.value.ctypes.data == address
+    with pytest.raises(BoundsError, match="index 4000"):
+        step(mge.tensor([4000] * 20), mge.tensor([0, 20]))
+    np.testing.assert_array_equal(module.weights(0)[:15, 0], range(-14, 1))
+
+
 def test_a_step_on_numpy_makes_no_copy_of_the_table(on_numpy):
     module = TableBatchedEmbedding([(100_000, 16)], optimizer="adagrad")
     train(module, np.ones((1, 16), np.float32), [5, 7], [0, 2])
@@ -205,10 +222,11 @@ def test_a_step_on_numpy_makes_no_copy_of_the_table(on_numpy):
     assert peak < 200_000
 
 
-def test_state_survives_a_state_dict_and_pickling():
+def test_state_survives_a_state_dict_and_a_checkpoint(tmp_path):
     first, grad = filled([(4, 69)], "sum", "adam"), np.ones((1, 69), np.float32)
     train(first, grad, [1], [0, 1])
-    second, third = TableBatchedEmbedding([(4, 69)], "sum", "adam"), pickle.loads(pickle.dumps(first))
+    mge.save(first, tmp_path / "whole.pkl")
+    second, third = TableBatchedEmbedding([(4, 69)], "sum", "adam"), mge.load(tmp_path / "whole.pkl")
     second.load_state_dict(first.state_dict())
     for module in first, second, third:
         train(module, -grad, [1, 2], [0, 2])

@@ -136,6 +136,11 @@ class Bags(NamedTuple):
         return (sum(sum(counts) * width for counts, width in zip(self.batches, widths, strict=True)),)
 
     def check_storage(self, op: str, storage: Spec) -> None:
+        for table in self.tables:
+            table.format.check(f"{op}: table {table.name}")
+            numbers = [table.start, table.rows - 1, *itertools.chain(*table.moments, table.remapping or ())]
+            if min(numbers) < 0 or table.limit < 1:
+                raise ShapeError(f"{op}: {table} does not lie in any storage")
         needed = max(table.end for table in self.tables)
         if storage.dtype != dtypes.uint8 or storage.ndim != 1 or storage.size < needed:
             raise ShapeError(f"{op}: these tables need a storage of uint8[{needed}], not {storage}")

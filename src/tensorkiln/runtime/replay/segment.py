@@ -72,7 +72,8 @@ class Segment:
         stepped = {~n for event in path if isinstance(event.prim, Step) for n in event.operands if n < 0}
         # Holding on to a table would make the next step copy all of it.
         tables = [event.operands[0] for event in path if isinstance(event.prim, LookUpBags)]
-        self._varying.update(~number for number in tables if number < 0)
+        self._tables = {~number for number in tables if number < 0}
+        self._varying |= self._tables
         unshared = {index for index in range(len(inputs)) if _is_unshared(inputs, index)}
         self._varying |= stepped | {index for index in unshared if self.specs[index].shape}
         # From a result to the input that it takes the place of.
@@ -131,7 +132,15 @@ class Segment:
             nodes = tuple(Node(Input(index), (), spec) for index, spec in enumerate(self.specs))
             results, _ = as_nodes(self.path, nodes)
             self._interpreted = Graph(nodes, tuple(results[number] for number in self.live))
-        return evaluate(self._interpreted, inputs)
+        # A table is too large to copy, even in a segment that is not worth compiling.
+        state = {index: Handle(inputs[index]) for index in self._tables.intersection(self.replaces.values())}
+        for index in state:
+            inputs[index] = None
+        try:
+            return evaluate(self._interpreted, inputs, state)
+        finally:
+            for index, handle in state.items():
+                inputs[index] = handle.value
 
     def _compile(self, inputs: Inputs) -> "_Compiled":
         updated = list(self.replaces.values())
