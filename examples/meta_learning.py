@@ -1,7 +1,8 @@
 """MAML: learn weights from which a few gradient steps tell five unseen glyphs apart, given one of each.
 
 The loss is measured after those steps, so its gradient is of second order. `vmap` runs all the tasks of
-a batch at once. The glyphs are random scribbles, which every sample draws a little differently.
+a batch at once. The glyphs are random scribbles, which every sample draws a little differently and
+in another place.
 """
 
 import argparse
@@ -59,9 +60,11 @@ def meta_loss(model, weights, supports, queries, labels, steps=5, rate=0.1):
 meta_gradient = func.grad(meta_loss, argnums=1, has_aux=True)
 
 
-def draw_tasks(rng, count, size=28):
+def draw_tasks(rng, count, size, shift):
     """Supports and queries, each (count, WAYS, 1, size, size). Image i of a task shows its glyph i."""
     corners = rng.uniform(0.15, 0.85, (count, WAYS, 4, 2)) + rng.normal(0, 0.04, (2, count, WAYS, 4, 2))
+    if shift:
+        corners += rng.uniform(-shift, shift, (2, count, WAYS, 1, 2))
     along = np.linspace(0, 1, 12)[:, None, None]
     dots = (corners[..., None, :-1, :] * (1 - along) + corners[..., None, 1:, :] * along) * size
     ink = np.exp(-((dots.reshape(2, count, WAYS, -1, 2, 1) - np.arange(size)) ** 2) / 2)
@@ -69,13 +72,13 @@ def draw_tasks(rng, count, size=28):
     return [mge.Tensor(part[:, :, None]) for part in images]
 
 
-def train(model, rounds, tasks=32, size=28, steps=5, rate=3e-3):
+def train(model, rounds, tasks=32, size=28, shift=0.25, steps=5, rate=3e-3):
     """The accuracy in each round, on tasks that were never seen before."""
     weights, labels = dict(model.named_parameters()), mge.Tensor(np.arange(WAYS))
     optimizer, gradient = Adam(model.parameters(), lr=rate), func.compile(meta_gradient)
     rng, history = np.random.default_rng(0), []
     for done in range(1, rounds + 1):
-        grads, accuracy = gradient(model, weights, *draw_tasks(rng, tasks, size), labels, steps)
+        grads, accuracy = gradient(model, weights, *draw_tasks(rng, tasks, size, shift), labels, steps)
         for name, weight in weights.items():
             weight.grad = grads[name]
         optimizer.step().clear_grad()
