@@ -12,6 +12,7 @@ from megengine.tensor import Tensor, wrap
 
 from ..core import dtypes, plans
 from ..core.errors import ArgumentError, DTypeError, ShapeError
+from ..core.interpreter import stack
 from ..core.values import Array, Handle, Shape, Value, concrete, owns_buffer, spec_of
 from ..ops.host import from_host
 from ..prims.effects import host_call
@@ -127,6 +128,27 @@ class Request(NamedTuple):
     shape: Shape
 
 
+def _padded(request: Request) -> Request:
+    """With the number of indices rounded up, so that ragged batches share plans."""
+    bags, indices, offsets, weights, shape = request
+    count, bag_count = indices.size, offsets.size - 1
+    # Bags of one length tend to keep it. Traces and other back ends see the call as it was made.
+    if bags.pooling == "none" or not bag_count or count % bag_count == 0:
+        return request
+    if stack.get() or plans.current_backend().name != "cpu":
+        return request
+    if any(type(x) is not np.ndarray for x in (indices, offsets, *weights)) or concrete(offsets)[-1] != count:
+        return request
+    size = count + -count % (1 << max(count.bit_length() - 3, 6))
+
+    def longer(vector: Value) -> Array:
+        out = np.empty(size, vector.dtype)
+        out[:count], out[count:] = vector, 0
+        return out
+
+    return Request(bags._replace(padded=True), longer(indices), offsets, tuple(map(longer, weights)), shape)
+
+
 class Tables(Module):
     """Tables that one call looks up. Feature f reads table `feature_table_map[f]`."""
 
@@ -175,7 +197,7 @@ class Tables(Module):
         batch sizes for each feature, pooled results are flat, in the order of rank, feature and bag.
         """
         request = self._request(indices, offsets, per_sample_weights, batch_size_per_feature_per_rank)
-        return wrap(self._look_up(request))
+        return wrap(self._look_up(_padded(request)))
 
     def _look_up(self, request: Request) -> Value:
         raise NotImplementedError

@@ -10,7 +10,9 @@ from ..prims.slicing import Update
 from .ir import Constant, Graph, Input, Node, Result
 
 
-def evaluate(graph: Graph, args: Sequence[Value], state: Mapping[int, Handle] | None = None) -> tuple[Value, ...]:
+def evaluate(
+    graph: Graph, args: Sequence[Value], state: Mapping[int, Handle] | None = None
+) -> tuple[Value, ...]:
     """`state` has handles in place of the arguments at some positions. Updates of those may rebind them."""
     nodes = graph.nodes()
     last_user = {arg: node for node in nodes for arg in node.args}

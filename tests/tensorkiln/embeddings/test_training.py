@@ -14,7 +14,7 @@ from tensorkiln.core.plans import use_backend
 from tensorkiln.embeddings import BoundsWarning, TableBatchedEmbedding
 from tensorkiln.native.kernel import compile_kernel
 from tensorkiln.native.target import TARGETS
-from tensorkiln.prims.embedding.bags import StepRows
+from tensorkiln.prims.embedding.bags import LookUpBags, StepRows
 from tensorkiln.prims.embedding.layout import Bags
 from tensorkiln.prims.embedding.optimizers import RULES
 from tensorkiln.transforms.forward import jvp
@@ -210,6 +210,18 @@ def test_a_trace_that_meets_ever_new_numbers_of_indices_stays_in_place():
     with pytest.raises(BoundsError, match="index 4000"):
         step(mge.tensor([4000] * 20), mge.tensor([0, 20]))
     np.testing.assert_array_equal(module.weights(0)[:15, 0], range(-14, 1))
+
+
+def test_ragged_batches_share_their_plans_and_are_still_checked():
+    module = TableBatchedEmbedding([(4000, 3)], lr=1)
+    module.set_weights(0, np.zeros((4000, 3)))
+    for count in range(3, 41, 2):
+        train(module, np.ones((2, 3), "f"), range(1, count + 1), [0, 1, count])
+    assert len(LookUpBags(module._bags._replace(padded=True)).plans) == 1
+    assert module.weights(0)[[0, 1, 4, 39, 40], 0].tolist() == [0, -19, -18, -1, 0]
+    for offsets in [0, 5, 3], [0, 1, 2], [0, 1, 4]:
+        with pytest.raises(BoundsError, match="number of indices, 3"):
+            module([1, 2, 3], offsets)
 
 
 def test_a_step_on_numpy_makes_no_copy_of_the_table(on_numpy):

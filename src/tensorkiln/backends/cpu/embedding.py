@@ -42,6 +42,7 @@ class _Call:
         given = zip(("indices", "offsets", "weights"), (indices, offsets, *weights), strict=False)
         self.arguments: dict[str, Argument] = {name: _dense(program, x) for name, x in given}
         counts = {"index_count": indices.size, "bag_count": offsets.size - 1}
+        counts["least_count"] = 0 if bags.padded else indices.size
         self._over_bags(check_bags(indices.dtype.name, offsets.dtype.name), self.runs, 0.3, counts)
 
     def cycles(self, runs: Sequence[Run], per_index: float) -> float:
@@ -99,7 +100,7 @@ def _look_up(
 def _sample_weight_grad(
     program: Program, prim: SampleWeightGrad, storage: Buffer, indices: Buffer, offsets: Buffer, grad: Buffer
 ) -> Buffer:
-    if any(table.format.is_scaled for table in prim.bags.tables):
+    if prim.bags.padded or any(table.format.is_scaled for table in prim.bags.tables):
         raise UnsupportedError
     call, out = _Call(program, prim.bags, indices, offsets, ()), program.empty(indices.shape, dtypes.float32)
     call.read(True, {"storage": _dense(program, storage), "grad": _dense(program, grad), "out": out})

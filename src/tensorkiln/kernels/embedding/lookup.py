@@ -48,12 +48,12 @@ class Inputs:
 
 @kernel
 def check_bags(k: Kernel, index_dtype: str, offset_dtype: str) -> None:
-    """Fail unless the offsets rise from 0 to `index_count`, and every index is below its table's limit."""
+    """Fail unless offsets rise from 0 to between `least_count` and `index_count`, and indices fit."""
     job = record(k, "stretches", k.job, Stretch._fields)
     indices, offsets = Inputs(index_dtype, offset_dtype, "", False).pointers(k)
     count, own = k.size("index_count"), offsets + job["first"]
     begin, end = own[0].to(I64), own[job["bags"]].to(I64)
-    ends_differ = offsets[0].ne(0) | offsets[k.size("bag_count")].to(I64).ne(count)
+    ends_differ = offsets[0].ne(0) | (offsets[k.size("bag_count")].to(I64) < k.size("least_count"))
     with k.when(ends_differ | (begin < 0) | (end > count)):
         k.fail()
     for bag, lanes in vector_steps(k, job["bags"], (k.lanes, 1)):

@@ -1,5 +1,6 @@
 """Where tables lie in their storage, and where each feature's bags lie in the offsets and the result."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -59,6 +60,16 @@ class Table(NamedTuple):
         return found
 
 
+@functools.lru_cache(maxsize=64)
+def _storage_size(op: str, tables: tuple[Table, ...]) -> int:
+    for table in tables:
+        table.format.check(f"{op}: table {table.name}")
+        numbers = [table.start, table.rows - 1, *itertools.chain(*table.moments, table.remapping or ())]
+        if min(numbers) < 0 or table.limit < 1:
+            raise ShapeError(f"{op}: {table} does not lie in any storage")
+    return max(table.end for table in tables)
+
+
 class Run(NamedTuple):
     """`count` bags of one feature, from bag `first`. Bag i pools into the flat result at `at + i * step`."""
 
@@ -90,6 +101,8 @@ class Bags(NamedTuple):
     pooling: str
     # Batch sizes by feature and rank, if they vary. Pooled results are then flat: by rank, feature and bag.
     batches: tuple[tuple[int, ...], ...] | None = None
+    # True if unused indices may follow the last bag. Only for pooled look-ups and their steps.
+    padded: bool = False
 
     @property
     def widths(self) -> list[int]:
@@ -128,6 +141,8 @@ class Bags(NamedTuple):
         if weights is not None and weights != (expected := Spec(indices.shape, dtypes.float32)):
             raise ShapeError(f"{op}: per-sample weights must be {expected}, one an index, not {weights}")
         if self.pooling == "none":
+            if self.padded:
+                raise ShapeError(f"{op}: padded indices need sum or mean pooling")
             if len(set(widths)) > 1:
                 raise ShapeError(f"{op}: without pooling all widths must be equal, not {sorted(set(widths))}")
             return indices.size, widths[0]
@@ -136,12 +151,7 @@ class Bags(NamedTuple):
         return (sum(sum(counts) * width for counts, width in zip(self.batches, widths, strict=True)),)
 
     def check_storage(self, op: str, storage: Spec) -> None:
-        for table in self.tables:
-            table.format.check(f"{op}: table {table.name}")
-            numbers = [table.start, table.rows - 1, *itertools.chain(*table.moments, table.remapping or ())]
-            if min(numbers) < 0 or table.limit < 1:
-                raise ShapeError(f"{op}: {table} does not lie in any storage")
-        needed = max(table.end for table in self.tables)
+        needed = _storage_size(op, self.tables)
         if storage.dtype != dtypes.uint8 or storage.ndim != 1 or storage.size < needed:
             raise ShapeError(f"{op}: these tables need a storage of uint8[{needed}], not {storage}")
 
@@ -171,7 +181,7 @@ class Bags(NamedTuple):
         return f"table {self.tables[run.table].name} (feature {run.feature}, bag {max(bag - first, 0)})"
 
     def _offset_faults(self, indices: Array, offsets: Array) -> Iterator[str]:
-        count, total = len(offsets), len(indices)
+        count, total = len(offsets), min(int(offsets[-1]), len(indices)) if self.padded else len(indices)
         if offsets[0] != 0:
             yield f"{self._place(0, count)}: offsets[0] must be 0, not {offsets[0]}"
         for bag in np.flatnonzero((offsets[1:] < offsets[:-1]) | (offsets[1:] > total))[:1].tolist():
