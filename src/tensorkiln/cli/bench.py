@@ -65,7 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _chosen(arguments: argparse.Namespace) -> list[registry.Workload]:
-    known, found = registry.load(arguments.file), {}
+    known = registry.load(arguments.file)
+    found: dict[str, registry.Workload] = {}
     for pattern in arguments.names or ["*"]:
         matches = {n: w for n, w in known.items() if n == pattern or fnmatch.filter([n, w.group], pattern)}
         if not matches:

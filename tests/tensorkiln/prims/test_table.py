@@ -1,5 +1,6 @@
 """Every rule of every primitive, on every row of the table."""
 
+import dataclasses
 import importlib
 import itertools
 import pickle
@@ -10,9 +11,13 @@ import pytest
 
 import tensorkiln
 from tensorkiln.core import dtypes
+from tensorkiln.core.errors import TransformError
 from tensorkiln.core.primitive import Primitive, overwrite
 from tensorkiln.core.values import Handle, spec_of
+from tensorkiln.graph.ir import Graph
+from tensorkiln.ops.norms import RunningStatistics
 from tensorkiln.prims.pointwise import Elementwise, Fused
+from tensorkiln.runtime.differentiable import _Step
 from tensorkiln.transforms.batching import vmap
 from tensorkiln.transforms.forward import jvp
 from tensorkiln.transforms.tape import vjp
@@ -152,17 +157,22 @@ def test_vmap_agrees_with_a_loop(row):
                 np.stack(column)[:size] if flag else column[0]
                 for flag, column in zip(mapped, zip(*calls, strict=True), strict=True)
             ]
+            if isinstance(row.prim, RunningStatistics) and not all(mapped[:2]):
+                with pytest.raises(TransformError, match="one set of running statistics"):
+                    vmap(row.apply, args, mapped)
+                continue
             assert_same(vmap(row.apply, args, mapped), looped, f"mapped {mapped}, size {size}", row.slack)
 
 
 def test_primitives_with_plain_fields_survive_pickling():
     for row in ROWS:
-        if not isinstance(row.prim, Elementwise | Fused):
+        parts = [row.prim, *[getattr(row.prim, field.name) for field in dataclasses.fields(row.prim)]]
+        if not any(isinstance(part, Elementwise | Fused | Graph) for part in parts):
             assert pickle.loads(pickle.dumps(row.prim)) == row.prim
 
 
-def engine_modules():
-    for package in "prims", "ops", "optim", "transforms":
+def modules_of(*packages):
+    for package in packages:
         path = [f"{folder}/{package}" for folder in tensorkiln.__path__]
         for found in pkgutil.walk_packages(path, f"tensorkiln.{package}."):
             yield importlib.import_module(found.name)
@@ -174,14 +184,16 @@ def leaves(base):
 
 
 def test_every_primitive_has_a_row():
+    # Otherwise the classes that are found would depend on what other tests have imported.
+    list(modules_of("formats", "mxnet_ops", "mxnet_graph", "runtime", "distributed", "func", "embeddings"))
     members = {
         value
-        for module in engine_modules()
+        for module in modules_of("prims", "ops", "optim", "transforms")
         for value in vars(module).values()
         if isinstance(value, Elementwise | Fused)
     }
-    missing = [
-        f"{kind.__module__}.{kind.__name__}" for kind in leaves(Primitive) - {type(r.prim) for r in ROWS}
-    ]
+    # A `_Step` is a whole compiled function, which the tests of hybridized blocks and executors cover.
+    covered = {_Step, *[type(row.prim) for row in ROWS]}
+    missing = [f"{kind.__module__}.{kind.__name__}" for kind in leaves(Primitive) - covered]
     missing += [member.name for member in members - {row.prim for row in ROWS}]
     assert not missing, f"add rows to tests/tensorkiln/prims/rows_*.py for: {', '.join(sorted(missing))}"

@@ -15,7 +15,7 @@ from ...core import dtypes
 from ...core.errors import ArgumentError, ShapeError
 from ...core.primitive import Derivatives, Kept
 from ...core.values import Array, Spec, Value
-from ...prims.effects import Effect
+from ...prims.effects import Effect, HostCall
 from ..errors import FileFormatError
 
 Subgraph: TypeAlias = Callable[..., Any]
@@ -70,6 +70,10 @@ class ExternCall(Effect[tuple[Value, ...]]):
 
     def jvp(self, tangents: Derivatives, args: Sequence[Value], out: tuple[Value, ...]) -> Derivatives:
         return [None] * len(out)
+
+    def batch(self, size: int, *args: Value) -> tuple[Value, ...]:
+        call: HostCall = type.__call__(HostCall, self.name, self.reference, self.results)
+        return call.batch(size, *args)
 
     def blobs(self) -> tuple[bytes, bytes]:
         """How a file stores this call: a header in JSON, and the data."""

@@ -10,6 +10,7 @@ from ....ops import distributions
 from ....ops.distributions import Normal
 from ....ops.dropout import dropout
 from ....ops.random import Stream, Uniform
+from ....prims.broadcast import spread
 from ....prims.effects import AssertEqual, Effect, host_call
 from ....prims.elementwise import add, mul
 from ....prims.gather import gather
@@ -32,6 +33,9 @@ class _Following(Effect[Value]):
 
     def reference(self, x: Array, before: Array) -> Array:
         return x
+
+    def batch(self, size: int, x: Value, before: Value) -> Value:
+        return self(spread(size, x), before)
 
 
 @operator("AssertEqual", "AssertEqual", (2, 3))
