@@ -154,7 +154,7 @@ class HostDriver:
         def operand(address, turned, rows, columns, pitch, step):
             assert pitch >= (columns if turned else rows)
             return view(
-                address, (p.count, rows, columns), (step, *((pitch, 1) if turned else (1, pitch))), p.dtype
+                address, (p.batch, rows, columns), (step, *((pitch, 1) if turned else (1, pitch))), p.dtype
             )
 
         a = operand(addresses[0], p.transpose_a, p.m, p.k, p.lda, p.stride_a)

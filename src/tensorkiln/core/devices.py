@@ -31,7 +31,7 @@ class Device(Interpreter):
         raise NotImplementedError
 
     def plan_in_place(self, prim: Primitive[Any], args: Sequence[Value]) -> Plan | None:
-        """As `Backend.plan_in_place`, but only for these very operands. The first is on this device."""
+        """As `Backend.plan_in_place`, but only for these very operands."""
         return None
 
     def compile(

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 from . import plans
+from .devices import device_among
 from .interpreter import Abstract, hand_over, no_transforms, responsible_for, stack
-from .values import Handle, Operand, Placed, Tracer, Value, owns_buffer, spec_of
+from .values import Handle, Operand, Tracer, Value, owns_buffer, spec_of
 
 Out = TypeVar("Out")
 # One entry per operand or result, where None stands for zero.
@@ -145,8 +146,8 @@ def overwrite(prim: Primitive[Any], targets: Sequence[Handle], *others: Operand)
             args = prim.operands(args)
             if not any(isinstance(arg, Tracer) for arg in args):
                 plan = plans.plan_for(prim, args, in_place=True)
-            elif isinstance(args[0], Placed):
-                plan = args[0].interpreter.plan_in_place(prim, args)
+            elif (device := device_among(args)) is not None:
+                plan = device.plan_in_place(prim, args)
         if plan is not None:
             plan(*args)
             return

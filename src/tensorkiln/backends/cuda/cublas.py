@@ -77,5 +77,5 @@ class Cublas:
             *(p.m, p.n, p.k),
             *(ctypes.byref(number(1)), a, kind, p.lda, p.stride_a, b, kind, p.ldb, p.stride_b),
             *(ctypes.byref(number(0)), c, kind, p.m, p.m * p.n),
-            *(p.count, CONSTANTS[f"CUBLAS_COMPUTE_{precision}"], CONSTANTS["CUBLAS_GEMM_DEFAULT"]),
+            *(p.batch, CONSTANTS[f"CUBLAS_COMPUTE_{precision}"], CONSTANTS["CUBLAS_GEMM_DEFAULT"]),
         )

@@ -20,10 +20,12 @@ from ...core.values import Array, Shape, Spec, Tracer, Value, concrete, spec_of
 from ...graph.backend import GraphPlan, UnsupportedError
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph
+from ...prims.broadcast import Reduction
 from ...prims.effects import HostCall
 from ...prims.slicing import Update
 from ...transforms.tracing import trace
 from ..cpu.buffer import Block, Buffer, dense_strides
+from ..fusion import is_elementwise
 from .arrays import DeviceArray, Memory, Usage
 from .driver import Allocation, Driver
 from .kernels import Kernels
@@ -31,7 +33,7 @@ from .lowering import lower_graph, supports
 from .products import ALIGNMENT
 from .program import Program, packed
 from .routine import CheckFailedError, Replayed, Routine
-from .rules import rule_for
+from .rules import has_rule, rule_for
 
 Answer = TypeVar("Answer")
 
@@ -46,6 +48,16 @@ def _signature(*args: Any) -> Hashable | None:
         else:
             return None
     return tuple(key)
+
+
+def _is_array(value: Value) -> bool:
+    """Whether `value` is on the host, and more than one number."""
+    return type(value) is np.ndarray and (any(value.strides) or not value.size)
+
+
+def _is_for_host(prim: Primitive[Any]) -> bool:
+    """Whether there is no kernel for `prim` at all, so that its operands are better left where they are."""
+    return not (isinstance(prim, Composite | Reduction) or has_rule(prim) or is_elementwise(prim))
 
 
 class CudaDevice(Device):
@@ -107,11 +119,13 @@ class CudaDevice(Device):
 
     def _operands(self, args: Sequence[Any]) -> list[Any]:
         """Arrays on the host are copied here, except single numbers, which become kernels' arguments."""
-        return [self.put(x) if type(x) is np.ndarray and (any(x.strides) or not x.size) else x for x in args]
+        return [self.put(x) if _is_array(x) else x for x in args]
 
     def process(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         self.check_operands(prim, args)
         if type(prim).evaluate is Primitive.evaluate:
+            if _is_for_host(prim):
+                return self._on_host(prim, *args)
             operands = self._operands(args)
             plan: Any = self.plan(prim, operands)
             return plan(*operands)
@@ -125,6 +139,17 @@ class CudaDevice(Device):
         if any(isinstance(arg, Tracer) and arg.interpreter is not self for arg in args):
             return None
         if type(prim).evaluate is not Primitive.evaluate:
+            return None
+        if type(args[0]) is np.ndarray and _is_for_host(prim):
+            self.host_runs[prim.name] += 1
+            arrays = list(map(concrete, args))
+            write = plans.plan_for(prim, arrays, in_place=True)
+            return None if write is None else lambda *same: write(*arrays)
+        # A copy of a target would take the result in its place, so those must be here already.
+        specs = (
+            prim.infer(*map(spec_of, args)) if prim.multiple_results and any(map(_is_array, args)) else [None]
+        )
+        if any(type(arg) is np.ndarray for arg in args[: len(specs)]):
             return None
         operands = self._operands(args)
         plan = self.plan(prim, operands, in_place=True)
@@ -155,7 +180,7 @@ class CudaDevice(Device):
         try:
             graph = trace(apply, list(map(spec_of, args)), lambda *call: rule_for(*call) is not None)
             donated = len(graph.outputs) if in_place else 0
-            if donated > len(args):
+            if donated > len(args) or any(type(arg) is np.ndarray for arg in args[:donated]):
                 return None
             routine, overwritten = self._routine(graph, args, donated, in_place and isinstance(prim, Update))
         except (UnsupportedError, TransformError):  # The latter if a decomposition reads its operands.
@@ -195,6 +220,8 @@ class CudaDevice(Device):
     def _on_host(self, prim: Primitive[Any], *args: Value) -> Any:
         self.host_runs[prim.name] += 1
         result = prim.evaluate(list(map(concrete, args)))
+        if isinstance(prim, Update) and type(args[0]) is np.ndarray:
+            return result  # State that only the host can change, such as a table of embeddings, stays there.
         return tuple(map(self.put, result)) if prim.multiple_results else self.put(result)
 
     def supports(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:

@@ -38,7 +38,7 @@ class Versions(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """`count` products C = op(A) op(B), in cuBLAS's terms: matrices are column-major, and C is m by n."""
+    """`batch` products C = op(A) op(B), in cuBLAS's terms: matrices are column-major, and C is m by n."""
 
     transpose_a: bool
     transpose_b: bool
@@ -49,7 +49,7 @@ class Gemm(NamedTuple):
     stride_a: int
     ldb: int
     stride_b: int
-    count: int
+    batch: int
     dtype: DType
     tf32: bool
 

@@ -101,7 +101,7 @@ def _by_cudnn(
     scale: float = 1.0,
 ) -> Buffer | None:
     """The result, for which all operands are stored in `order`; or None if cuDNN cannot give it."""
-    shapes = [x.shape for x in (*operands, result)]
+    shapes = [*[x.shape for x in operands], result.shape]
     if not all(0 < math.prod(shape) <= _LARGEST for shape in shapes):
         return None
     layouts = tuple(Layout(shape, dense_strides(shape, order)) for shape in shapes)

@@ -27,6 +27,10 @@ def lowers(*kinds: type, when: Callable[..., bool] = lambda *anything: True) -> 
     return register
 
 
+def has_rule(prim: object) -> bool:
+    return type(prim) in _RULES
+
+
 def rule_for(prim: object, specs: Sequence[Spec]) -> Rule | None:
     rule = _RULES.get(type(prim))
     return rule if rule is not None and rule.applies(prim, *specs) else None

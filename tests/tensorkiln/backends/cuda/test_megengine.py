@@ -15,8 +15,13 @@ from megengine.autodiff import GradManager
 from megengine.data import DataLoader, SequentialSampler
 from megengine.data.dataset import ArrayDataset
 from megengine.jit import trace
+from megengine.utils.comp_graph_tools import GraphInference
 from megengine.utils.dlpack import from_dlpack, to_dlpack
+from tensorkiln import embeddings
 from tensorkiln.core.errors import BoundsError, DeviceError, DeviceMemoryError
+from tensorkiln.core.primitive import overwrite
+from tensorkiln.core.values import Handle, concrete
+from tensorkiln.prims.steps import MomentumStep
 from tensorkiln.runtime import devices, dtr
 
 pytestmark = pytest.mark.usefixtures("on_numpy")
@@ -194,3 +199,34 @@ def test_dlpack(two_gpus):
     assert from_dlpack(Foreign()).device == "gpu1"
     for source in Foreign(), to_dlpack(x):
         np.testing.assert_array_equal(from_dlpack(source).numpy(), DATA.T)
+
+
+def test_state_that_is_still_on_the_host_takes_its_step(two_gpus):
+    parameter, velocity = Handle(two_gpus[0].put(DATA)), Handle(np.zeros_like(DATA))
+    settings = [np.array(number, np.float32) for number in (1, 0, 0.5)]
+    for _ in range(2):
+        overwrite(MomentumStep(False), [parameter, velocity], two_gpus[0].put(DATA), *settings)
+    np.testing.assert_array_equal(concrete(velocity.value), 1.5 * DATA)
+    np.testing.assert_array_equal(concrete(parameter.value), -1.5 * DATA)
+
+
+def test_embedding_tables_stay_on_the_host(two_gpus):
+    tables = embeddings.TableBatchedEmbedding([(1000, 16)], pooling="sum", optimizer="sgd", lr=0.5)
+    expected = tables.weights(0)
+    mge.device.reset_max_memory_stats()
+    with GradManager().attach(tables.parameters()) as manager:
+        pooled = tables(mge.tensor([7, 7, 912]), mge.tensor([0, 2, 3]))
+        manager.backward(pooled.sum())
+    np.testing.assert_allclose(pooled.numpy(), [2 * expected[7], expected[912]], rtol=1e-6)
+    expected[[7, 912]] -= [[1], [0.5]]
+    np.testing.assert_allclose(tables.weights(0), expected, rtol=1e-6)
+    assert mge.device.get_max_allocated_memory() < expected.nbytes
+
+
+def test_a_dumped_trace_has_the_weights_from_the_gpu(two_gpus, tmp_path):
+    layer = M.Linear(3, 2)
+    infer = trace(layer, symbolic=True, capture_as_const=True)
+    infer(mge.tensor(DATA))
+    infer.dump(path := str(tmp_path / "model.mge"), arg_names=["x"])
+    (found,) = GraphInference(path).run(DATA).values()
+    np.testing.assert_allclose(found, DATA @ layer.weight.numpy().T + layer.bias.numpy(), atol=1e-5)
