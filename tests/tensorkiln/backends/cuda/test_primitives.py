@@ -77,4 +77,4 @@ def test_row_agrees_with_the_reference(planned, number):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_nvrtc_compiles_the_kernels(planned, architecture):
-    check_with_nvrtc(planned, architecture, sample=1)
+    check_with_nvrtc(planned, architecture, sample=16)
