@@ -31,6 +31,11 @@ class Blocks(NamedTuple):
     columns: int
 
 
+def _most_levels(levels: int, packed: bool) -> int:
+    """Where several passes are needed anyway, shallower ones let a job pack more columns at once."""
+    return _DEPTH if packed or levels <= _DEPTH else _DEPTH * 2 // 3
+
+
 def makespan(machine: Machine, jobs: int, cycles_each: float) -> float:
     """Expected cycles until the last job ends. Cores differ in speed, so large jobs leave some waiting."""
     if machine.threads == 1 or jobs == 1:
@@ -54,7 +59,9 @@ def _choose_blocks(
     machine: Machine, whole: Blocks, may_split: bool, packed: bool, interleaved: bool
 ) -> tuple[Blocks, float]:
     target, threads = machine.target, machine.threads
-    widest = machine.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _DEPTH))
+    widest = (
+        machine.cache_bytes * 3 // 8 // (4 * even_block(whole.levels, _most_levels(whole.levels, packed)))
+    )
     column_cost = _FETCH_COST if packed else _PACK_COST
 
     def cycles(job: Blocks) -> float:
@@ -125,7 +132,8 @@ def contract(
     partials = program.empty((pieces, c.size), c.dtype).view((pieces, *c.shape), (c.size, *c.strides))
     # Segments that end with a pass keep their length the same, and the loops over them predictable.
     run = levels[-1].length if levels else 1
-    depth = even_block(job.levels, _DEPTH, run if run <= _DEPTH else 4)
+    most = _most_levels(whole.levels, is_constant(b))
+    depth = even_block(job.levels, most, run if run <= most else 4)
     pack_a = a_step != 1
     in_b: Adjacent = "columns" if b.has_dense_axis(-1) else "levels" if b_step == 1 else "nothing"
     blocks = {name: (extent, block) for name, extent, block in zip(Blocks._fields, whole, job, strict=True)}
