@@ -61,13 +61,13 @@ def generate(path, lines, rng):
 def parse(fields, table_rows):
     if len(fields) != 1 + COUNTS + CATEGORIES:
         raise ValueError(f"expected {1 + COUNTS + CATEGORIES} fields, but found {len(fields)}")
-    if fields[0] not in ("0", "1"):
+    if fields[0] not in ("0", "1", "0.0", "1.0"):
         raise ValueError(f"the label must be 0 or 1, not {fields[0]!r}")
     counts = [float(field or 0) for field in fields[1 : 1 + COUNTS]]
     if not all(map(math.isfinite, counts)):
         raise ValueError("counts must be finite; leave a missing one empty")
     rows = [int(field, 16) % table_rows if field else -1 for field in fields[1 + COUNTS :]]
-    return int(fields[0]), counts, rows
+    return float(fields[0]), counts, rows
 
 
 def read(path, table_rows, limit):
