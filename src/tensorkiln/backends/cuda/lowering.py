@@ -76,7 +76,8 @@ def _lower_group(
     if any(isinstance(node.op, Reduction) or node.spec.shape != group.shape for node in inner):
         return run_reducing(program, leaves, group.roots, group.axes)
     # New state keeps the layout of the old, so that it can take its place.
-    order = leading_order([olds[root] for root in group.roots if root in olds] or list(leaves.values()))
+    replaced = [olds[root] for root in group.roots if root in olds and olds[root].shape == group.shape]
+    order = leading_order(replaced or list(leaves.values()))
     roots = {root: program.empty(group.shape, root.spec.dtype, order) for root in group.roots}
     run_map(program, leaves, roots)
     return list(roots.values())

@@ -104,6 +104,14 @@ def test_convolution_and_attention_with_and_without_cudnn(cudnn):
         assert kinds == ["fprop", "dgrad", "wgrad", "attention"] * cudnn
 
 
+def test_state_may_change_its_shape(gpu):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    state = Handle(gpu.put(x))
+    executable = Executable(trace(lambda old, new: [e.neg(new)], [spec_of(x), spec_of(x[0])]), 1)
+    executable.run_updating([state], gpu.put(x[0]))
+    np.testing.assert_array_equal(concrete(state.value), -x[0])
+
+
 def shuffle(a, b, c, d, index):
     """State that is swapped, read across positions and passed on, so that little of it is safe in place."""
     for _ in range(8):
