@@ -57,7 +57,7 @@ def on_device(value: Value, device: CompNode | None) -> Value:
 
 def _is_placeable(tensor: Tensor) -> bool:
     """Whether `tensor` may be on a device. Complex and symbolic tensors have no value of their own."""
-    return bool(devices.gpu_count()) and type(tensor).value is Handle.value
+    return bool(devices.gpu_count()) and type(tensor).value is Handle.value  # type: ignore[misc]
 
 
 def _beside(old: Tensor, new: Value) -> Value:
