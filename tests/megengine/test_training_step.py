@@ -63,3 +63,10 @@ def test_no_feature_map_changes_its_layout(monkeypatch):
     }
     assert len(steps) > 50
     assert maps <= {(16, 3)}
+
+
+def test_a_large_feature_map_comes_out_row_major():
+    x = np.random.default_rng(0).standard_normal((4, 8, 70, 70), np.float32)
+    found = F.conv2d(mge.Tensor(x), mge.Tensor(np.eye(8, dtype="float32")[:, :, None, None])).numpy()
+    assert found.flags.c_contiguous and found.flags.owndata
+    np.testing.assert_array_equal(found, x)

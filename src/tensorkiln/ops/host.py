@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from ..core import plans
+from ..core import dtypes, plans
 from ..core.dtypes import DType
 from ..core.values import Array, Value, concrete
+from ..prims.shape import Arrange
 
 # Below this many elements, pooled memory saves less than asking for it costs.
 _POOLED = 1 << 12
+_WORTH_A_KERNEL = 1 << 17
 
 
 def from_host(array: Array, dtype: DType) -> Array:
@@ -21,4 +23,12 @@ def from_host(array: Array, dtype: DType) -> Array:
 
 def to_host(value: Value) -> Array:
     """A row-major copy that the user owns."""
-    return np.array(concrete(value), order="C")
+    array = concrete(value)
+    return np.array(array if array.flags.c_contiguous else row_major(array), order="C")
+
+
+def row_major(array: Array) -> Array:
+    """A row-major copy. Kernels transpose a large array several times as fast as NumPy does."""
+    if array.size < _WORTH_A_KERNEL or array.dtype not in dtypes.ALL or not array.flags.aligned:
+        return np.array(array, order="C")
+    return concrete(Arrange(tuple(range(array.ndim))).evaluate([array]))

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import ArgumentError, ShapeError, TransformError
 from ..core.interpreter import no_transforms
-from ..core.values import Array, Shape, Spec, Value
+from ..core.values import Array, Shape, Spec, Value, concrete
 from ..formats.model import Model, ModelInput
-from ..ops.host import to_host
+from ..ops.host import row_major
 from ..transforms.tracing import trace
 from .compile import Executable
 
@@ -53,7 +53,7 @@ class Session:
         elif len(inputs) != len(entries):
             names = self.model.input_names
             raise ArgumentError(f"the model has inputs {list(names)}, but was given {len(inputs)}")
-        return [to_host(value) for value in self(*map(_as_value, entries, inputs))]
+        return [row_major(concrete(value)) for value in self(*map(_as_value, entries, inputs))]
 
     def executable(self, specs: Sequence[Spec]) -> Executable | None:
         """The compiled model for these inputs, or None if its shapes depend on their numbers."""
