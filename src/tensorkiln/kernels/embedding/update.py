@@ -127,11 +127,12 @@ class _Row:
         return moment * self.table.corrections[which]
 
     def _divisor(self, at: Ptr, squares: Val) -> Val:
+        eps: Val = self.given.eps
         if self.table.rule.family != "adagrad":
-            return _root(self._averaged(1, at, squares)) + self.given.eps
+            return _root(self._averaged(1, at, squares)) + eps
         moment = at.load(squares.type.lanes) + squares
         at.store(moment)
-        return _root(moment) + self.given.eps
+        return _root(moment) + eps
 
     def step(self) -> None:
         family, width = self.table.rule.family, self.format.width
