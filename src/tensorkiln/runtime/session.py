@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import ArgumentError, ShapeError, TransformError
 from ..core.interpreter import no_transforms
-from ..core.values import Array, Shape, Spec, Value, concrete
+from ..core.values import Array, Handle, Shape, Spec, Value, concrete, owns_buffer
 from ..formats.model import Model, ModelInput
 from ..ops.host import row_major
 from ..transforms.tracing import trace
@@ -53,7 +53,8 @@ class Session:
         elif len(inputs) != len(entries):
             names = self.model.input_names
             raise ArgumentError(f"the model has inputs {list(names)}, but was given {len(inputs)}")
-        return [row_major(concrete(value)) for value in self(*map(_as_value, entries, inputs))]
+        outputs = list(map(Handle, self(*map(_as_value, entries, inputs))))
+        return list(map(_handed_over, outputs))
 
     def executable(self, specs: Sequence[Spec]) -> Executable | None:
         """The compiled model for these inputs, or None if its shapes depend on their numbers."""
@@ -100,6 +101,13 @@ class Session:
         first, rest = self.model.split(specs)
         compiled = Executable(trace(first, specs))
         return lambda *values: rest(*compiled(*values))
+
+
+def _handed_over(output: Handle) -> Array:
+    """An output that nothing else refers to needs no copy."""
+    if owns_buffer(output) and concrete(output.value).flags.c_contiguous:
+        return concrete(output.value)
+    return row_major(concrete(output.value))
 
 
 def _as_value(entry: ModelInput, given: ArrayLike) -> Array:
