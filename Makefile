@@ -39,7 +39,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/has-examples $(VENV)/has-dev: $(VENV)/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable ".[$*]"
 	@touch $@
 
 .originals/%/bin/python:
