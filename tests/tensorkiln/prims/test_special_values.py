@@ -9,6 +9,7 @@ import pytest
 from tensorkiln.core import dtypes
 from tensorkiln.prims import elementwise as e
 from tensorkiln.prims.pointwise import Cast, Elementwise, Fused
+from tensorkiln.prims.quantized import RoundToByte
 from tensorkiln.prims.random import threefry, threefry_words
 from tensorkiln.prims.reduce import ArgExtreme, ArgSort, Max, Min
 from tensorkiln.prims.softmax import LogSoftmax, Softmax
@@ -73,6 +74,8 @@ def assert_elements_agree(found, expected, note, signed_zeros=True, floor=0.0):
 @pytest.mark.parametrize("prim", MEMBERS, ids=lambda prim: prim.name)
 def test_elementwise_edges_agree_with_the_reference(prim):
     def operands(dtype):
+        if isinstance(prim, RoundToByte):  # Its bounds and zero point always lie within the byte's range.
+            return [edges(dtype), np.array(-20, dtype), np.array(100, dtype), np.array(20, np.int32)]
         columns = [edges(dtype)] * MEMBERS[prim]
         if prim is e.where:
             columns[0] = edges(dtypes.bool_)

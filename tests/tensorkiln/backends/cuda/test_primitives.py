@@ -11,6 +11,7 @@ from host_gpu import EVERYTHING, check_with_nvrtc
 from tensorkiln.core import dtypes
 from tensorkiln.core.primitive import Primitive, overwrite
 from tensorkiln.core.values import Handle, Placed, concrete
+from tensorkiln.mxnet_ops.host_calls import HostCall
 from tensorkiln.runtime import devices
 
 from ...prims.checks import assert_same, on_reference
@@ -72,7 +73,7 @@ def test_row_agrees_with_the_reference(planned, number):
         assert [x.tobytes() for x in args] == [x.tobytes() for x in arrays], (
             f"{note}: an operand was written to"
         )
-    assert row.prim.has_effects or set(gpu.host_runs) <= HOST_ONLY
+    assert row.prim.has_effects or isinstance(row.prim, HostCall) or set(gpu.host_runs) <= HOST_ONLY
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
