@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from ranks import needs_mpi
@@ -65,8 +66,18 @@ class Host:
             text=True,
         )
 
+    def wire(self):
+        return json.loads(self.run("ip -json -stats link show wire"))[0]
+
     def bytes_sent(self):
-        return json.loads(self.run("ip -json -stats link show wire"))[0]["stats64"]["tx"]["bytes"]
+        return self.wire()["stats64"]["tx"]["bytes"]
+
+    def wait_for_wire(self):
+        # The kernel takes up to a second to mark a new link as running, and until then MPI passes it over.
+        deadline = time.monotonic() + 30
+        while self.wire()["operstate"] != "UP":
+            assert time.monotonic() < deadline, "the virtual link did not come up"
+            time.sleep(0.05)
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +90,8 @@ def hosts():
         first.run(f"ip link add wire type veth peer name wire netns {second.pid}")
         for host, address in zip((first, second), ADDRESSES, strict=True):
             host.run(f"ip address add {address}/24 dev wire && ip link set wire up")
+        first.wait_for_wire()
+        second.wait_for_wire()
         yield first, second
 
 
