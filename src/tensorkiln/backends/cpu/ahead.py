@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from ...core.spill import let_go
-from .buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .linking import link
 from .loops import copy
 from .program import Program

@@ -7,7 +7,7 @@ from ...core.values import scalar
 from ...kernels.attention import ROWS, attention
 from ...kernels.rows import DENSE, FIXED
 from ...prims.attention import Attention
-from .buffer import Buffer, joint_axes
+from ..buffer import Buffer, joint_axes
 from .loops import copy
 from .program import Program, UnsupportedError, ceil_div, even_block, round_up
 from .rules import lowers, result_spec

@@ -24,9 +24,9 @@ from ...prims.gather import CheckRange, Gather, Iota, Scatter
 from ...prims.shape import Arrange, Reshape
 from ...prims.slicing import Concat, Update, UpdateSlice
 from ...transforms.tracing import trace
+from ..buffer import Block, Buffer
 from ..fusion import is_elementwise
 from ..reference import ReferenceBackend
-from .buffer import Block, Buffer
 from .linking import as_results, link, overwrite_inputs
 from .lowering import has_kernel, lower_graph
 from .program import Program, UnsupportedError

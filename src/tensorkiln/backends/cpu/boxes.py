@@ -7,7 +7,7 @@ import numpy as np
 from ...core import dtypes
 from ...kernels.boxes import box_argmax, suppress
 from ...prims.boxes import BoxArgMax, Suppress
-from .buffer import Buffer
+from ..buffer import Buffer
 from .loops import arranged
 from .program import Program, ceil_div
 from .rules import lowers, result_spec

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...kernels.contraction import PACKED_HEIGHT, PACKED_TILES, Adjacent, contraction, pack_panels
 from ...kernels.space import Axis
+from ..buffer import Buffer, merged
 from .ahead import ahead, is_constant
-from .buffer import Buffer, merged
 from .loops import copy
 from .program import LEAST_JOB, Argument, Machine, Program, ceil_div, even_block, round_up
 from .reductions import summed

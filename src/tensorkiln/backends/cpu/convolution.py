@@ -13,9 +13,9 @@ from ...core.values import Shape
 from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.slicing import along
 from ...prims.window import Window
+from ..buffer import Buffer, channels_last
 from . import winograd
 from .ahead import arranged_ahead, is_constant
-from .buffer import Buffer, channels_last
 from .contraction import contract
 from .loops import copy, copy_into, fill, reshaped
 from .products import lowers_product

@@ -12,7 +12,7 @@ from ...native.kernel import Recipe
 from ...prims.embedding.bags import LookUpBags, SampleWeightGrad, StepRows
 from ...prims.embedding.layout import Bags, Run
 from ...prims.embedding.rows import RowFormat
-from .buffer import Buffer
+from ..buffer import Buffer
 from .loops import arranged
 from .movement import writable
 from .program import Argument, Program, UnsupportedError, ceil_div

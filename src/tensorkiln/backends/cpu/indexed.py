@@ -9,7 +9,7 @@ from ...kernels.indexed import Access, check_indices, indexed
 from ...kernels.rows import DENSE, FIXED, STRIDED
 from ...kernels.space import Axis
 from ...prims.gather import Gather, Scatter
-from .buffer import Buffer, joint_axes, leading_order
+from ..buffer import Buffer, joint_axes, leading_order
 from .loops import arranged
 from .movement import writable
 from .program import Program, UnsupportedError, ceil_div

@@ -10,7 +10,7 @@ from ...prims.quantized import IntegerConv
 from ...prims.shape import Arrange, Permute
 from ...prims.slicing import Concat, Slice, Update
 from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
-from .buffer import Block, Buffer, dense_strides, leading_order
+from ..buffer import Block, Buffer, dense_strides, leading_order
 
 _IMAGES = Conv, ConvTranspose, IntegerConv, MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
 

@@ -9,7 +9,7 @@ from ...native.kernel import compile_kernel, load_kernel
 from ...native.pool import MAX_JOBS
 from ...native.runtime import runtime
 from ...native.stubs import Header, Slot
-from .buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .loops import copy, copy_into
 from .memory_plan import lifetimes, may_share, plan_memory
 from .program import Program, Step, UnsupportedError

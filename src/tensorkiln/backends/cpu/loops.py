@@ -10,7 +10,7 @@ from ...kernels.movement import transpose
 from ...kernels.rows import CONSTANT, DENSE, FIXED, STRIDED, RowPlan, rows
 from ...kernels.scalar_rules import CHEAP
 from ...kernels.space import Axis
-from .buffer import Buffer, joint_axes
+from ..buffer import Buffer, joint_axes
 from .program import Program, ceil_div, even_block
 
 # Columns per job where an operand is read across its layout: few enough for their cache lines to stay.

@@ -13,6 +13,7 @@ from ...kernels.expression import REDUCTIONS, Expression, Term
 from ...native.target import Target
 from ...prims.elementwise import maximum, minimum
 from ...prims.slicing import Concat, Update
+from ..buffer import Buffer, leading_order
 from ..fusion import Group, Schedule, is_elementwise
 from . import (  # noqa: F401  (They register their rules.)
     attention,
@@ -27,7 +28,6 @@ from . import (  # noqa: F401  (They register their rules.)
     scans,
     weighted,
 )
-from .buffer import Buffer, leading_order
 from .layouts import expected_layouts
 from .loops import run_map
 from .program import Program, UnsupportedError

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 
 from ...native.allocator import ALIGNMENT
-from .buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .program import Step, round_up
 
 

@@ -5,7 +5,7 @@ from ...prims.broadcast import Broadcast
 from ...prims.gather import CheckRange, Iota
 from ...prims.shape import Arrange, Permute, Reshape, StopGradient
 from ...prims.slicing import Concat, Slice, Split, UpdateSlice
-from .buffer import Buffer
+from ..buffer import Buffer
 from .loops import arranged, copy, copy_into, reshaped
 from .program import Program, UnsupportedError, ceil_div
 from .rules import lowers, result_spec

@@ -6,7 +6,7 @@ from ...core import dtypes
 from ...core.values import Shape
 from ...kernels.window import Combine
 from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad, Window
-from .buffer import Buffer, channels_last
+from ..buffer import Buffer, channels_last
 from .loops import arranged, converted, reshaped
 from .program import Program, UnsupportedError
 from .rules import lowers, result_spec

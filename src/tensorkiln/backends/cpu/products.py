@@ -8,7 +8,7 @@ from ...core import dtypes
 from ...kernels.expression import Expression, Term
 from ...prims.bilinear import Bilinear
 from ...prims.matmul import MatMul
-from .buffer import Buffer
+from ..buffer import Buffer
 from .contraction import contract
 from .loops import converted, fill
 from .program import Program, UnsupportedError

@@ -15,7 +15,7 @@ from ...graph.ir import Node
 from ...kernels.space import Axis, space_table
 from ...native.kernel import Recipe
 from ...native.target import Target
-from .buffer import Block, Buffer, dense_strides
+from ..buffer import Block, Buffer, dense_strides
 
 Argument: TypeAlias = int | Buffer
 

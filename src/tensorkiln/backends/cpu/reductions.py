@@ -11,7 +11,7 @@ from ...core.shapes import reduced_shape
 from ...kernels.columns import columns
 from ...kernels.expression import Expression, Term
 from ...kernels.space import Axis
-from .buffer import Buffer, joint_axes, leading_order
+from ..buffer import Buffer, joint_axes, leading_order
 from .loops import call_rows, copy, element_cycles, fill, lengthen_rows, modes_along
 from .program import Program, ceil_div, even_block
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from ...core import dtypes
 from ...core.primitive import Primitive
 from ...core.values import Spec
-from .buffer import Buffer
+from ..buffer import Buffer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ import math
 from ...core import dtypes
 from ...kernels.scan import running_sum
 from ...prims.reduce import CumSum
-from .buffer import Buffer
+from ..buffer import Buffer
 from .loops import arranged
 from .program import Program, ceil_div
 from .rules import lowers

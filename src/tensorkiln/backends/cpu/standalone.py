@@ -22,7 +22,7 @@ from ...native.builder import Function, Module, Variable
 from ...native.kernel import Kernel, Recipe
 from ...native.types import I32, I64
 from ...native.values import Ptr
-from .buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .memory_plan import plan_memory
 from .program import Program, round_up
 

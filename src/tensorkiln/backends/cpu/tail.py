@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...kernels.epilogue import LIKE_RESULT, PER_CHANNEL, PRODUCT, Epilogue
 from ...kernels.expression import Expression
 from ...kernels.rows import CONSTANT
-from .buffer import Buffer
+from ..buffer import Buffer
 
 
 @dataclass

@@ -8,7 +8,7 @@ from ...kernels.elements import stored_type
 from ...native.kernel import Recipe
 from ...native.types import Type
 from ...prims.weighted import GatherDot, WeightedGather, WeightedScatter
-from .buffer import Buffer
+from ..buffer import Buffer
 from .loops import copy
 from .program import Argument, Program, UnsupportedError, ceil_div
 from .rules import lowers, result_spec

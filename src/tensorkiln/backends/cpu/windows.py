@@ -8,7 +8,7 @@ import numpy as np
 from ...core.values import Array, Shape
 from ...kernels.window import Combine, Stencil, depthwise_filter_grad, stencil, window
 from ...prims.window import Window
-from .buffer import Buffer, channels_last, dense_strides
+from ..buffer import Buffer, channels_last, dense_strides
 from .loops import arranged
 from .program import Argument, Program, ceil_div
 from .reductions import summed

@@ -11,8 +11,8 @@ from ...core.settings import settings
 from ...core.values import Shape
 from ...kernels import winograd as kernels
 from ...prims.window import Window
+from ..buffer import Buffer, channels_last
 from .ahead import ahead, arranged_ahead, is_constant
-from .buffer import Buffer, channels_last
 from .contraction import block_sizes, makespan
 from .loops import copy
 from .program import Argument, Machine, Program, ceil_div, even_block, round_up

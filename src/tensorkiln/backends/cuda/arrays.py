@@ -9,7 +9,7 @@ import numpy as np
 from ...core.dtypes import DType
 from ...core.values import Array, Placed, Shape
 from ...prims.shape import Arrange
-from ..cpu.buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .driver import Allocation
 
 if TYPE_CHECKING:

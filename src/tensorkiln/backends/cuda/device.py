@@ -24,7 +24,7 @@ from ...prims.broadcast import Reduction
 from ...prims.effects import HostCall
 from ...prims.slicing import Update
 from ...transforms.tracing import trace
-from ..cpu.buffer import Block, Buffer, dense_strides
+from ..buffer import Block, Buffer, dense_strides
 from ..fusion import is_elementwise
 from .arrays import DeviceArray, Memory, Usage
 from .driver import Allocation, Driver

@@ -10,7 +10,7 @@ from ...core.values import Spec
 from ...graph.ir import Input, Node, in_order
 from ...prims.broadcast import Reduction
 from ...prims.pointwise import Cast
-from ..cpu.buffer import Buffer, joint_axes, leading_order
+from ..buffer import Buffer, joint_axes, leading_order
 from . import scalars
 from .kernel import THREADS, Kernel
 from .program import Program

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ...core.dtypes import DType
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 from . import scalars
 from .program import Address, Launch, Program, Step, Word
 

@@ -10,7 +10,7 @@ from ...core.values import Spec
 from ...graph.backend import UnsupportedError
 from ...graph.ir import Constant, Graph, Input, Node, Result, in_order
 from ...prims.broadcast import Reduction
-from ..cpu.buffer import Block, Buffer, leading_order
+from ..buffer import Block, Buffer, leading_order
 from ..fusion import Group, Schedule, is_elementwise
 from . import movement, ordering, products, sampling, windows  # noqa: F401  (They register their rules.)
 from .groups import copied, copy_into, run_map, run_reducing

@@ -9,7 +9,7 @@ from ...prims.broadcast import Broadcast
 from ...prims.gather import CheckRange, Gather, Iota, Scatter
 from ...prims.shape import Arrange, Permute, Reshape, StopGradient
 from ...prims.slicing import Concat, Slice, Split, UpdateSlice, along
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 from .groups import copied, copy_into
 from .kernel import Kernel
 from .program import Program

@@ -11,7 +11,7 @@ from ...prims.gather import Iota
 from ...prims.ranking import TopK
 from ...prims.reduce import ArgExtreme, ArgSort, CumSum, Max, Min
 from ...prims.slicing import along
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 from .groups import run_reducing
 from .kernel import Kernel
 from .program import Program

@@ -12,7 +12,7 @@ from ...prims.attention import Attention
 from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from ...prims.matmul import MatMul
 from ...prims.window import Window
-from ..cpu.buffer import Buffer, channels_last, dense_strides, joint_axes
+from ..buffer import Buffer, channels_last, dense_strides, joint_axes
 from .driver import Gemm, Layout, Problem
 from .groups import copied
 from .kernel import Kernel

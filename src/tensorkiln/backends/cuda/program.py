@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from ...core.dtypes import DType
 from ...core.values import Array, Shape
-from ..cpu.buffer import Block, Buffer, dense_strides
+from ..buffer import Block, Buffer, dense_strides
 from .driver import Driver
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.errors import DeviceMemoryError
 from ...core.values import Array
-from ..cpu.buffer import Block, Buffer
+from ..buffer import Block, Buffer
 from .arrays import DeviceArray, Memory
 from .program import Address, Launch, Program
 

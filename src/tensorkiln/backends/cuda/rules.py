@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ...core.values import Spec
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 
 _Lower = TypeVar("_Lower", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...core import dtypes
 from ...prims.boxes import BoxArgMax
 from ...prims.weighted import GatherDot, WeightedGather, WeightedScatter
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 from .groups import copied, copy_into
 from .kernel import Kernel
 from .movement import add_atomically

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.values import Shape
 from ...prims.window import Fold, MaxPool, MaxPoolGrad, SumPool, SumPoolGrad, Unfold, Window
-from ..cpu.buffer import Buffer
+from ..buffer import Buffer
 from . import scalars
 from .kernel import Kernel
 from .program import Program

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ....core import dtypes
 from ....prims.quantized import BYTES, IntegerConv, largest_pair_sums
-from ..buffer import Buffer
+from ...buffer import Buffer
 from ..loops import fill
 from ..program import Program
 from ..rules import lowers, result_spec

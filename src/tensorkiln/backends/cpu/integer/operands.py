@@ -12,8 +12,8 @@ from ....kernels.epilogue import Epilogue
 from ....kernels.integer.product import PADDING, pack_weights
 from ....native.types import Type
 from ....prims.window import Window
+from ...buffer import Buffer, channels_last
 from ..ahead import ahead
-from ..buffer import Buffer, channels_last
 from ..loops import copy
 from ..program import Argument, Program, ceil_div
 from ..tail import Tail, take

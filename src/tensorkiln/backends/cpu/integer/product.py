@@ -13,7 +13,7 @@ from ....kernels.integer.product import PADDING, integer_product
 from ....native.target import Target
 from ....native.types import I8, I16, Type
 from ....prims.quantized import IntegerConv
-from ..buffer import Buffer
+from ...buffer import Buffer
 from ..program import Program, ceil_div, even_block, round_up
 from ..rules import result_spec
 from ..tail import Tail

@@ -13,7 +13,7 @@ from ....native.kernel import Recipe
 from ....native.types import I16
 from ....prims.quantized import BYTES, IntegerConv
 from ....prims.window import MaxPool, Window
-from ..buffer import Buffer, channels_last
+from ...buffer import Buffer, channels_last
 from ..program import Argument, Program, UnsupportedError, ceil_div
 from ..rules import lowers, result_spec
 from ..tail import Tail

@@ -12,7 +12,7 @@ from ....kernels.integer.winograd import VARIANTS, integer_winograd
 from ....native.types import I16
 from ....prims.quantized import IntegerConv
 from ....prims.window import Window
-from ..buffer import Buffer
+from ...buffer import Buffer
 from ..program import Program, ceil_div, even_block, round_up
 from ..rules import result_spec
 from ..tail import Tail

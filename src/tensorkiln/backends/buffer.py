@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...core.dtypes import DType
-from ...core.values import Array, Shape
-from ...kernels.space import Axis
-from ...prims.slicing import Region
+from ..core.dtypes import DType
+from ..core.values import Array, Shape
+from ..kernels.space import Axis
+from ..prims.slicing import Region
 
 
 @dataclass(eq=False, slots=True)
