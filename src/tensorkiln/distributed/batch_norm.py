@@ -1,5 +1,6 @@
 """Batch normalisation with the statistics of all ranks. It costs one small all-reduce in each direction."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from ..ops.norms import _gain_and_offset
 from ..prims.broadcast import full, or_zeros, sum_to
 from ..prims.elementwise import add, div, maximum, mul, sub
 from ..prims.norm import Normalize, Standardize, _CentredSums, _inverse_deviation, _moments
-from ..prims.pointwise import cast, widen
+from ..prims.pointwise import cast, fused, widen
+from ..prims.shape import stop_gradient
 from ..prims.slicing import Concat, Split
-from .collectives import all_reduce
+from .collectives import SumOverRanks
 from .group import Group
 
 
@@ -35,17 +37,18 @@ class _PowerSums(Composite[Value]):
 
 
 @dataclass(frozen=True)
-class _Statistics(Composite[tuple[Value, ...]]):
-    """Power sums to the mean, the biased variance and the count."""
+class _NormalizeBySums(Composite[tuple[Value, ...]]):
+    """`(x, power sums, weight, bias)` to the normalised x, the mean, the biased variance and the count."""
 
     multiple_results = True
-    dtype: dtypes.DType
+    eps: float
 
-    def decompose(self, sums: Value) -> tuple[Value, ...]:
+    def decompose(self, x: Value, sums: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
         count, plain, squares = Split(0, (1, 1, 1))(sums)
         mean = div(plain, count)
         variance = maximum(sub(div(squares, count), mul(mean, mean)), 0)
-        return tuple(cast(part, self.dtype) for part in (mean, variance, count))
+        mean, variance, count = (cast(part, weight.dtype) for part in (mean, variance, count))
+        return Standardize(self.eps).decompose(x, mean, variance, weight, bias), mean, variance, count
 
 
 @dataclass(frozen=True)
@@ -90,13 +93,12 @@ class SyncNormalize(Normalize):
         return *specs, specs[-1]
 
     def evaluate(self, args: Sequence[Any]) -> tuple[Value, ...]:
-        self.infer(*map(spec_of, args))
+        _check(self, *map(spec_of, args))
         return self.decompose(*args)
 
     def decompose(self, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
-        sums = all_reduce(_PowerSums(self.axes)(x), self.group, label="batch norm statistics")
-        mean, variance, count = _Statistics(weight.dtype)(sums)
-        return Standardize(self.eps)(x, mean, variance, weight, bias), mean, variance, count
+        sums = SumOverRanks("all_reduce_sum (batch norm statistics)", self.group)(_PowerSums(self.axes)(x))
+        return _NormalizeBySums(self.eps)(x, sums, weight, bias)
 
     def keeps(self, needed: Sequence[bool]) -> Kept:
         return Kept((0, 1), (1, 2, 3))
@@ -111,15 +113,26 @@ class SyncNormalize(Normalize):
             if grad[1] is not None or grad[2] is not None:
                 direct = Concat(0)(or_zeros(grad[1], mean), mul(or_zeros(grad[2], variance), 2))
                 terms = sub(terms, div(direct, count))
-            terms = all_reduce(terms, self.group, label="batch norm gradient")
+            terms = SumOverRanks("all_reduce_sum (batch norm gradient)", self.group)(terms)
             by_x = _InputGradient()(by_y, x, mean, gain, terms)
         return [by_x, sum_to(by_weight, weight.shape), sum_to(by_bias, weight.shape)]
+
+
+_check = functools.lru_cache(maxsize=1024)(SyncNormalize.infer)
+
+
+@fused()
+def _unbiased(variance: Value, count: Value) -> Value:
+    return mul(variance, div(count, maximum(sub(count, 1), 1)))
 
 
 def normalize_across(
     x: Value, weight: Value | None, bias: Value | None, eps: float, group: Group
 ) -> tuple[Value, ...]:
-    """(normalised x, mean, biased variance, unbiased variance) of each channel, which is axis 1."""
+    """(normalised x, mean, biased variance, unbiased variance) of each channel, which is axis 1.
+
+    The last is for running statistics, and has no derivative.
+    """
     prim = SyncNormalize((0, *range(2, x.ndim)), eps, group)
     out, mean, variance, count = prim(x, *_gain_and_offset(x, weight, bias))
-    return out, mean, variance, mul(variance, div(count, maximum(sub(count, 1), 1)))
+    return out, mean, variance, _unbiased(stop_gradient(variance), stop_gradient(count))

@@ -4,13 +4,15 @@ A gradient is that of the sum of all ranks' losses, so each rank must also run t
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from ..core import dtypes
 from ..core.errors import ArgumentError, DTypeError, ShapeError
-from ..core.primitive import Derivatives
+from ..core.primitive import Derivatives, Kept, Primitive
 from ..core.shapes import check_axis, replace_axis
 from ..core.values import Array, Placed, Shape, Spec, Tracer, Value
-from ..prims.broadcast import zeros_like
+from ..prims.broadcast import spread, zeros_like
 from ..prims.effects import host_call
 from ..prims.elementwise import equal, where
 from ..prims.reduce import Prod
@@ -62,6 +64,38 @@ def _check_summable(op: str, x: Value) -> None:
         raise DTypeError(f"{op}: booleans have no arithmetic; cast them to a number type first")
 
 
+@dataclass(frozen=True)
+class SumOverRanks(Primitive[Value]):
+    """The commonest collective, as a primitive so that a call costs little. It is its own transpose."""
+
+    has_effects = True
+    op: str
+    group: Group
+
+    @property
+    def name(self) -> str:
+        return self.op
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def evaluate(self, args: Sequence[Any]) -> Value:
+        x: Array = args[0]
+        return x if self.group.size == 1 else self.group.channel(self.op).sum(self.op, x)
+
+    def keeps(self, needed: Sequence[bool]) -> Kept:
+        return Kept()
+
+    def vjp(self, grad: Value, args: Sequence[Value], out: Value, needed: Sequence[bool]) -> Derivatives:
+        return [self(grad)]
+
+    def jvp(self, tangents: Derivatives, args: Sequence[Value], out: Value) -> Value | None:
+        return None if tangents[0] is None else self(tangents[0])
+
+    def batch(self, size: int, x: Value) -> Value:
+        return self(spread(size, x))
+
+
 def all_reduce(x: Value, group: Group | None = None, reducer: Reducer = "sum", label: str = "") -> Value:
     """The "sum", "prod", "max" or "min" over the ranks. They must also agree on `label`."""
     if reducer not in ("sum", "prod", "max", "min"):
@@ -73,14 +107,10 @@ def all_reduce(x: Value, group: Group | None = None, reducer: Reducer = "sum", l
         return x
     if reducer == "prod":
         return reshape(Prod((0,))(_stack(op, x, ranks)), x.shape)
-
-    def forward(value: Value) -> Value:
-        return exchange(op, ranks, value, value.shape, lambda way, array: way.all_reduce(array, reducer))
-
     if reducer == "sum":
-        return _with_pullback(op, x, forward, lambda grad: all_reduce(grad, ranks))
+        return SumOverRanks(op, ranks)(x)
     fixed = stop_gradient(x)
-    extreme = forward(fixed)
+    extreme = exchange(op, ranks, fixed, x.shape, lambda way, array: way.all_reduce(array, reducer))
 
     def pull(grad: Value) -> Value:
         # As in a reduction along an axis, every rank that ties gets the whole gradient.

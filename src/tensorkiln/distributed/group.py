@@ -10,17 +10,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core import host_state
+from ..core import dtypes, host_state
 from ..core.errors import ArgumentError
 from ..core.interpreter import stack
 from ..core.values import Array, Spec, spec_of
 from . import job as jobs
 from .errors import MismatchError
-from .transport import Transport, factories, transport_name
+from .transport import Transport, factories, narrowed, transport_name
 
 Item = TypeVar("Item")
 
 _GREETING_TAG = 2
+# A sum of up to this many numbers travels with the check. More would slow every other collective.
+_MOST_CARRIED = 2048
+_CARRIED_DTYPES = dtypes.float32, dtypes.float64
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,9 @@ def _description(op: str, operand: str | Spec, transport: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _fingerprint(description: str) -> Array:
-    number = int.from_bytes(hashlib.blake2b(description.encode(), digest_size=7).digest())
-    return np.array([number, -number], np.int64)
+def _fingerprint(description: str) -> float:
+    """A whole number that 65,536 ranks can add up exactly."""
+    return float(int.from_bytes(hashlib.blake2b(description.encode(), digest_size=5).digest()) >> 3)
 
 
 class Channel:
@@ -117,6 +120,8 @@ class Channel:
     def __init__(self, op: str, job: jobs.Job, ranks: tuple[int, ...]) -> None:
         self._job, self._ranks = job, ranks
         self._transports: dict[str, Transport] = {}
+        # The numbers that each check carries. It changes only once the ranks agree, so is the same in all.
+        self._room = 0
         if ranks == tuple(range(job.size)):
             self.communicator = job.world
         else:
@@ -135,16 +140,20 @@ class Channel:
                     f"but rank {rank} is in the group {list(theirs)}"
                 )
 
-    def agree(self, description: str) -> None:
-        """Wait for all ranks, and raise in each of them unless their descriptions are equal."""
-        job, own, extremes = self._job, _fingerprint(description), np.empty(2, np.int64)
-        job.begun[self._ranks] += 1
-        request = self.communicator.Iallreduce(own, extremes, job.mpi.MAX)
-        job.wait(
-            request.Test,
-            lambda: job.check_present(description, self._ranks, self._ranks, job.begun[self._ranks]),
-        )
-        if extremes[0] != -extremes[1]:
+    def agree(self, description: str, carried: Array | None = None) -> Array:
+        """Wait for all ranks, and raise in each of them unless their descriptions are equal.
+
+        The result starts with the sum of the vectors `carried`. Whatever a rank means to do, it sends a
+        message of one size, so that ranks which disagree never confuse MPI.
+        """
+        job, ranks, message = self._job, self._ranks, np.zeros(1 + self._room)
+        message[0] = own = _fingerprint(description)
+        if carried is not None:
+            message[1 : 1 + carried.size] = carried
+        job.begun[ranks] += 1
+        request = self.communicator.Iallreduce(job.mpi.IN_PLACE, message)
+        job.wait(request.Test, lambda: job.check_present(description, ranks, ranks, job.begun[ranks]))
+        if message[0] != own * len(ranks):
             callers: dict[str, int] = {}
             for rank, theirs in zip(self._ranks, self.communicator.allgather(description), strict=True):
                 callers.setdefault(theirs, rank)
@@ -152,6 +161,20 @@ class Channel:
             raise MismatchError(
                 f"the ranks must make the same call with the same shape and dtype, but {calls}"
             )
+        return message[1:]
+
+    def sum(self, op: str, x: Array) -> Array:
+        """The sum over the ranks, which must agree on `op`. Small ones take one round of messages."""
+        is_small = type(x) is np.ndarray and x.size <= _MOST_CARRIED and x.dtype in _CARRIED_DTYPES
+        if is_small and x.size <= self._room:
+            total = self.agree(_description(op, spec_of(x), "mpi"), x.ravel())
+            return narrowed(total[: x.size].reshape(x.shape), x.dtype)
+        transport = self.ready(op, x)
+        if is_small:
+            # Through the same arithmetic as every later time, so that equal operands give equal sums.
+            self._room = x.size
+            return self.sum(op, x)
+        return transport.all_reduce(x, "sum")
 
     def transport(self, name: str) -> Transport:
         if name not in self._transports:

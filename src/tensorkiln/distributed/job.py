@@ -18,7 +18,7 @@ from .service import Service
 from .store import Store, StoreClient
 
 # Ranks that keep step meet within this many seconds. After that, waiting gives the core away.
-_SPINNING = 0.003
+_SPINNING = 0.02
 _LONGEST_NAP = 0.002
 
 _current: Job | None = None

@@ -59,7 +59,7 @@ def _summable(x: Array) -> Array:
     return np.asarray(x, dtypes.uint8 if x.dtype == dtypes.bool_ else dtypes.widened(x.dtype), order="C")
 
 
-def _narrowed(x: Array, dtype: dtypes.DType) -> Array:
+def narrowed(x: Array, dtype: dtypes.DType) -> Array:
     if x.dtype == dtype:
         return x
     with np.errstate(over="ignore"):
@@ -79,13 +79,13 @@ class MpiTransport:
         if reducer in ("max", "min") and x.dtype in dtypes.FLOATS:
             # MPI's comparisons drop a NaN or keep it, depending on which rank has it.
             out[self.all_reduce(np.isnan(wide), "max")] = np.nan
-        return _narrowed(out, x.dtype)
+        return narrowed(out, x.dtype)
 
     def reduce_scatter(self, x: Array) -> Array:
         wide = _summable(x)
         out = _empty(x.shape[1:], wide.dtype)
         self._communicator.Reduce_scatter_block(wide, out)
-        return _narrowed(out, x.dtype)
+        return narrowed(out, x.dtype)
 
     def broadcast(self, x: Array, root: int) -> Array:
         out = x if self._communicator.rank == root else _empty(x.shape, x.dtype)

@@ -121,6 +121,19 @@ def mismatches_raise_on_every_rank_and_leave_the_job_usable(rank):
 
 
 @case
+def sums_are_right_on_either_side_of_what_the_check_carries(rank):
+    for size in 0, 5, 2, 2048, 2049, 5:
+        x = np.arange(size, dtype=np.float32)
+        assert_array_equal(dist.all_reduce(x + rank), 3 * x + 3, strict=True)
+    found = dist.all_reduce(np.float32([3e38, np.nan if rank else 0, -np.inf]))
+    assert_array_equal(found, [np.inf, np.nan, -np.inf])
+    with pytest.raises(dist.MismatchError, match="barrier"):
+        dist.all_reduce(np.full(5, np.nan)) if rank else dist.world().barrier()
+    with pytest.raises(dist.MismatchError, match="5000"):
+        dist.all_reduce(np.ones(5 if rank else 5000))
+
+
+@case
 def batch_norm_of_uneven_batches_to_second_order(rank):
     rng = np.random.default_rng(1)
     (x, g, h), (weight, bias) = rng.normal(size=(3, 7, 2, 3)) + 5, rng.normal(size=(2, 1, 2, 1))

@@ -7,9 +7,10 @@ from tensorkiln.distributed.batch_norm import (
     SyncNormalize,
     _GradientSums,
     _InputGradient,
+    _NormalizeBySums,
     _PowerSums,
-    _Statistics,
 )
+from tensorkiln.distributed.collectives import SumOverRanks
 from tensorkiln.distributed.group import Group
 
 from .table import Arg, Row, positive
@@ -28,10 +29,14 @@ def normalized(x, weight, bias):
 
 ROWS = [
     Row(_PowerSums((0,)), SHAPE, formula=power_sums, dtypes={float64}),
+    Row(SumOverRanks("sum", Group((0,))), SHAPE, formula=lambda x: x, **OPTIONS),
     Row(
-        _Statistics(float64),
-        Arg(derive=lambda: np.array([[4.0, 2], [2, -4], [5, 10]]), varies=False),
-        formula=lambda sums: ([[0.5, -2]], [[1, 1]], [[4, 2]]),
+        _NormalizeBySums(0.0),
+        (5, 2),
+        Arg(derive=lambda *_: np.array([[4.0, 2], [2, -4], [5, 10]]), varies=False),
+        (1, 2),
+        (1, 2),
+        formula=lambda x, sums, w, b: ((x - [0.5, -2]) * w + b, [[0.5, -2]], [[1, 1]], [[4, 2]]),
         dtypes={float64},
     ),
     Row(

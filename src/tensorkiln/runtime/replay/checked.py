@@ -20,7 +20,7 @@ import numpy as np
 from ...core import plans
 from ...core.errors import TransformError
 from ...core.interpreter import Interpreter, no_transforms, stack
-from ...core.primitive import Primitive
+from ...core.primitive import Composite, Primitive
 from ...core.values import Array, Handle, Placed, Tracer, Value, concrete, spec_of
 from ...graph.ir import Constant, Node, Result, in_order
 from ...transforms import tape
@@ -276,6 +276,9 @@ class Session(Interpreter):
 
     def _apply_now(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
         if isinstance(prim, CustomDerivative):
+            return prim.evaluate(args)
+        if prim.has_effects and isinstance(prim, Composite):
+            # The work on either side of the effect is compiled with its neighbours.
             return prim.evaluate(args)
         self.interrupt()
         with no_transforms():
