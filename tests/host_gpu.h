@@ -9,6 +9,7 @@
 extern "C" {
 ONE(floor) ONE(ceil) ONE(trunc) ONE(rint) ONE(round) ONE(sqrt) ONE(exp) ONE(expm1) ONE(log) ONE(log1p) ONE(erf)
 ONE(sin) ONE(cos) ONE(tan) ONE(asin) ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh) ONE(asinh) ONE(acosh)
+float fmaf(float, float, float);
 ONE(atanh) ONE(fabs) TWO(pow) TWO(atan2) TWO(fmod) TWO(fmin) TWO(fmax) TWO(copysign)
 }
 

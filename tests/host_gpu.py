@@ -17,6 +17,7 @@ import pytest
 
 from tensorkiln.backends.cuda.driver import Prepared, Properties, Versions
 from tensorkiln.backends.cuda.kernels import OPTIONS, module_source, prelude
+from tensorkiln.core import dtypes
 from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from tensorkiln.runtime import devices
 
@@ -79,6 +80,7 @@ class HostDriver:
     def __init__(self, number=0, capacity=1 << 30, cudnn=False):
         self.number, self.capacity, self.cudnn = number, capacity, cudnn
         self.held = self.overruns = self.captures = self.replays = self.uploads = self.downloads = 0
+        self.largest_upload = self.largest_download = 0
         self.problems, self.gemms, self.sources = [], [], {}
         self._recording, self._depth = None, 0
 
@@ -112,6 +114,7 @@ class HostDriver:
     def upload(self, data):
         assert data.flags.c_contiguous
         self.uploads += 1
+        self.largest_upload = max(self.largest_upload, data.nbytes)
         memory = self.allocate(data.nbytes)
         ctypes.memmove(memory.ptr, data.ctypes.data, data.nbytes)
         return memory
@@ -119,6 +122,7 @@ class HostDriver:
     def download(self, address, data):
         self._outside_capture()
         self.downloads += 1
+        self.largest_download = max(self.largest_download, data.nbytes)
         ctypes.memmove(data.ctypes.data, address, data.nbytes)
 
     def copy(self, target, source, size):
@@ -174,12 +178,16 @@ class HostDriver:
 
         def run(addresses):
             assert not any(address % 16 for address in addresses)
-            *args, out = (
-                view(at, *x, problem.dtype) for at, x in zip(addresses[:-1], problem.operands, strict=True)
-            )
-            self._queue(
-                lambda: np.copyto(out, _solve(problem, *[x.astype(np.float64) for x in args]), "unsafe")
-            )
+            pairs = zip(addresses[:-1], problem.operands, strict=True)
+            arrays = [view(at, *x[:2], dtypes.float32 if x.wide else problem.dtype) for at, x in pairs]
+            count, solve = (3, _normalize) if "norm" in problem.kind else (1, lambda *args: [_solve(*args)])
+
+            def work():
+                found = solve(problem, *[x.astype(np.float64) for x in arrays[:-count]])
+                for out, result in zip(arrays[-count:], found, strict=True):
+                    np.copyto(out, result, "unsafe")
+
+            self._queue(work)
 
         return Prepared(run, 64)
 
@@ -224,6 +232,19 @@ def _solve(problem, x, y, *values):
     if problem.kind == "dgrad":
         return ConvTranspose(problem.window, result[1] // y.shape[1], result[2:]).reference(x, y)
     return ConvFilterGrad(problem.window, x.shape[1] // result[1]).reference(x, y)
+
+
+def _normalize(problem, *args):
+    """As cuDNN's manual defines its norms."""
+    axes = (0, 2, 3) if problem.kind.startswith("batch") else (1, 2, 3)
+    if problem.eps is not None:
+        x, scale, bias = args
+        mean, inverse = x.mean(axes, keepdims=True), (x.var(axes, keepdims=True) + problem.eps) ** -0.5
+        return (x - mean) * inverse * scale + bias, mean, inverse
+    grad, x, scale, mean, inverse = args
+    unit, h = (x - mean) * inverse, grad * scale
+    by_x = inverse * (h - h.mean(axes, keepdims=True) - unit * (h * unit).mean(axes, keepdims=True))
+    return by_x, (grad * unit).sum((0, 2, 3), keepdims=True), grad.sum((0, 2, 3), keepdims=True)
 
 
 class SharedCollectives:

@@ -11,11 +11,12 @@ from tensorkiln.core.errors import ArgumentError, DTypeError, ShapeError
 from tensorkiln.core.shapes import broadcast_shapes
 from tensorkiln.core.values import Shape, Value, concrete
 from tensorkiln.ops import distributions
-from tensorkiln.ops.random import Stream
+from tensorkiln.ops.random import Stream, StreamOn, random_order
 from tensorkiln.prims.elementwise import add, mul, sub
 from tensorkiln.prims.gather import gather
 from tensorkiln.prims.pointwise import cast
 from tensorkiln.prims.shape import stop_gradient
+from tensorkiln.runtime import devices
 
 from ..core.tensor.arguments import as_ints
 from ..core.tensor.promotion import as_dtype, as_value
@@ -62,46 +63,58 @@ class RNG:
         out._device = self._device
         return out
 
+    def _beside(self, *parameters: Value) -> Stream:
+        """The stream for a draw: on the device of its parameters, or else on this generator's."""
+        if not devices.gpu_count():
+            return self._stream
+        placed = [devices.gpu_of(x) for x in parameters if devices.device_of(x) is not None]
+        number = placed[0] if placed else as_device(self._device)._gpu()
+        return self._stream if number is None else StreamOn(self._stream, devices.gpu(number))
+
     def uniform(self, low: Any = 0, high: Any = 1, size: Any = None) -> Tensor:
         """Values spread evenly between `low` and `high`."""
         start, stop = as_value(low, float32), as_value(high, float32)
         if not (concrete(start) <= concrete(stop)).all():
             raise ArgumentError(f"uniform: low ({low}) must not be above high ({high})")
-        draws = distributions.uniform(self._stream, _shape("uniform", size))
+        draws = distributions.uniform(self._beside(start, stop), _shape("uniform", size))
         return self._tensor(add(mul(draws, sub(stop, start)), start))
 
     def normal(self, mean: Any = 0, std: Any = 1, size: Any = None) -> Tensor:
         """Values from a normal distribution."""
-        spread = _parameter("normal", "std", std, zero=True)
-        draws = distributions.normal(self._stream, _shape("normal", size))
-        return self._tensor(add(mul(draws, spread), as_value(mean, float32)))
+        spread, centre = _parameter("normal", "std", std, zero=True), as_value(mean, float32)
+        draws = distributions.normal(self._beside(centre, spread), _shape("normal", size))
+        return self._tensor(add(mul(draws, spread), centre))
 
     def gamma(self, shape: Any, scale: Any = 1, size: Any = None) -> Tensor:
         """Values from a gamma distribution, whose mean is `shape * scale`."""
         alpha, factor = _parameter("gamma", "shape", shape), _parameter("gamma", "scale", scale)
-        draws = distributions.gamma(self._stream, alpha, _shape("gamma", size, alpha, factor))
+        draws = distributions.gamma(self._beside(alpha, factor), alpha, _shape("gamma", size, alpha, factor))
         return self._tensor(mul(draws, factor))
 
     def beta(self, alpha: Any, beta: Any, size: Any = None) -> Tensor:
         """Values from a beta distribution, whose mean is `alpha / (alpha + beta)`."""
         a, b = _parameter("beta", "alpha", alpha), _parameter("beta", "beta", beta)
-        return self._tensor(distributions.beta(self._stream, a, b, _shape("beta", size, a, b)))
+        return self._tensor(distributions.beta(self._beside(a, b), a, b, _shape("beta", size, a, b)))
 
     def poisson(self, lam: Any, size: Any = None) -> Tensor:
         """Counts from a Poisson distribution of mean `lam`."""
         rate = _parameter("poisson", "lam", lam, zero=True)
-        return self._tensor(distributions.poisson(self._stream, rate, _shape("poisson", size, rate)))
+        return self._tensor(distributions.poisson(self._beside(rate), rate, _shape("poisson", size, rate)))
 
     def permutation(self, n: int | Tensor, *, dtype: Any = "int32") -> Tensor:
         """The numbers below `n`, or the rows of a tensor, in a random order."""
         if isinstance(n, Tensor):
             if not n.shape:
                 raise ShapeError("permutation: a scalar tensor has no rows to reorder")
-            return self._tensor(gather(n.value, self.permutation(n.shape[0]).value))
+            return self._tensor(gather(n.value, self._order(n.shape[0], n.value)))
         if not isinstance(n, int | np.integer) or n < 0:
             raise ArgumentError(f"permutation: n must be a tensor or a non-negative integer, not {n!r}")
-        order = np.random.default_rng(self._stream.next_bits()).permutation(n)
-        return self._tensor(cast(as_value(order), as_dtype(dtype)))
+        return self._tensor(cast(self._order(int(n)), as_dtype(dtype)))
+
+    def _order(self, count: int, *rows: Value) -> Value:
+        if (stream := self._beside(*rows)) is not self._stream:
+            return random_order(stream, count)
+        return as_value(np.random.default_rng(stream.next_bits()).permutation(count))
 
     def shuffle(self, inp: Tensor) -> None:
         """Put the rows of `inp` in a random order, in place."""

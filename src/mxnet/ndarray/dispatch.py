@@ -12,9 +12,9 @@ from tensorkiln.core.dtypes import DType
 from tensorkiln.core.errors import DTypeError, ShapeError
 from tensorkiln.core.values import Handle, Shape, Value, is_stored
 from tensorkiln.mxnet_ops import Attributes, Operator, Run, lookup
-from tensorkiln.ops.random import Stream
+from tensorkiln.ops.random import Stream, StreamOn
 from tensorkiln.prims.pointwise import cast
-from tensorkiln.runtime.devices import started
+from tensorkiln.runtime.devices import gpu, started
 from tensorkiln.transforms.storage import store_as_filter
 
 from ..base import MXNetError
@@ -201,6 +201,8 @@ def invoke(
         found, updates = op.apply(values, attributes, _RUNS[modes.training])
         for position, value in updates.items():
             inputs[position]._write(untracked(value, _UNRECORDED, 0)[0])
+    elif started and op.takes_run and ctx.device_type == "gpu":
+        found = op.call(values, attributes, Run(modes.training, StreamOn(stream, gpu(ctx.device_id))))
     else:
         found = op.call(values, attributes, _RUNS[modes.training] if op.takes_run else None)
     if type(found) is not tuple:

@@ -17,8 +17,10 @@ from .tables import (
     chunks,
     laid_out,
     new_storage,
+    read_bytes,
+    settle,
     table_sizes,
-    writable,
+    write_bytes,
 )
 from .training import TrainedTables
 
@@ -114,8 +116,8 @@ class QuantizedTableBatchedEmbedding(Tables):
         self.storage = new_storage(tables)
         for table, remapping in zip(tables, maps, strict=True):
             if table.remapping is not None and remapping is not None:
-                start = table.remapping[0]
-                writable(self.storage)[start : start + remapping.nbytes] = remapping.view(np.uint8)
+                write_bytes(self.storage, table.remapping[0], remapping.view(np.uint8))
+        settle(self.storage)
 
     @classmethod
     def from_trained(
@@ -148,20 +150,25 @@ class QuantizedTableBatchedEmbedding(Tables):
             done = 0
             for part in chunks(*specs[number]):
                 rows = module._read_rows(number, part)[slice(None) if mask is None else mask[part]]
-                table.row_bytes(writable(served.storage))[done : done + len(rows)] = table.format.encode(rows)
+                write_bytes(served.storage, table.start + done * table.format.size, table.format.encode(rows))
                 done += len(rows)
         return served
 
     def rows(self, table: int) -> Array:
         """A copy of a table's bytes."""
-        return self._bags.tables[table].row_bytes(concrete(self.storage.value)).copy()
+        found = self._bags.tables[table]
+        return (
+            read_bytes(self.storage, found.start, found.rows * found.format.size)
+            .reshape(found.rows, -1)
+            .copy()
+        )
 
     def set_rows(self, table: int, rows: Any) -> None:
         """Replace a table's bytes by those from `quantize_rows` or FBGEMM."""
         found, raw = self._bags.tables[table], _bytes("set_rows", rows)
         if raw.shape != (shape := (found.rows, found.format.size)):
             raise ShapeError(f"set_rows: table {found.name} has {shape} bytes, not {raw.shape}")
-        found.row_bytes(writable(self.storage))[...] = raw
+        write_bytes(self.storage, found.start, raw)
 
     def weights(self, table: int) -> Array:
         """The float32 row that each index reads."""

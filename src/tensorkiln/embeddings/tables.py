@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from megengine.module import Module
-from megengine.tensor import Tensor, wrap
+from megengine.tensor import Tensor, on_device, wrap
 
 from ..core import dtypes, plans
 from ..core.errors import ArgumentError, DTypeError, ShapeError
-from ..core.interpreter import stack
+from ..core.interpreter import no_transforms, stack
+from ..core.primitive import overwrite
 from ..core.values import Array, Handle, Shape, Value, concrete, owns_buffer, spec_of
 from ..ops.host import from_host
 from ..prims.effects import host_call
@@ -20,6 +21,8 @@ from ..prims.embedding.layout import INDEX_DTYPES, Bags, Table
 from ..prims.embedding.optimizers import Rule
 from ..prims.embedding.rows import RowFormat
 from ..prims.pointwise import cast
+from ..prims.slicing import Slice, UpdateSlice
+from ..runtime.devices import gpu_of, innermost
 
 POOLINGS = ("sum", "mean", "none")
 BOUNDS_CHECKS = ("fatal", "warning", "ignore")
@@ -90,6 +93,29 @@ def writable(storage: Handle) -> Array:
     if not owns_buffer(storage):
         storage.value = from_host(storage.value, dtypes.uint8)
     return storage.value
+
+
+def settle(storage: Handle) -> None:
+    """Move tables that have been filled to the default device, where parameters are too."""
+    storage.value = on_device(storage.value, None)
+
+
+def read_bytes(storage: Handle, start: int, size: int) -> Array:
+    """A part of `storage`, to be read and not written. From a GPU, only that part is copied."""
+    if gpu_of(storage.value) is None:
+        return concrete(storage.value)[start : start + size]
+    with no_transforms():
+        return concrete(Slice((range(start, start + size),))(innermost(storage.value)))
+
+
+def write_bytes(storage: Handle, start: int, raw: Array) -> None:
+    """Store rows of bytes from `start` on, on whichever device `storage` is."""
+    if gpu_of(storage.value) is None:
+        writable(storage)[start : start + raw.size].reshape(raw.shape)[...] = raw
+        return
+    storage.value = innermost(storage.value)
+    with no_transforms():
+        overwrite(UpdateSlice((range(start, start + raw.size),)), [storage], raw.ravel())
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:

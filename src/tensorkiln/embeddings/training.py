@@ -16,7 +16,7 @@ from ..core import host_state
 from ..core.errors import ArgumentError, ShapeError, TransformError
 from ..core.interpreter import stack
 from ..core.primitive import Derivatives, overwrite
-from ..core.values import Array, Handle, Value, concrete
+from ..core.values import Array, Handle, Value
 from ..prims.elementwise import add, maximum, minimum
 from ..prims.embedding.bags import LookUpBags, SampleWeightGrad, StepRows
 from ..prims.embedding.optimizers import RULES, Settings
@@ -25,7 +25,19 @@ from ..prims.shape import stop_gradient
 from ..transforms.custom import Pullback, call_with_derivative
 from ..transforms.forward import Dual
 from ..transforms.tape import Tracked, settled
-from .tables import Request, Tables, as_array, choice, chunks, laid_out, new_storage, table_sizes, writable
+from .tables import (
+    Request,
+    Tables,
+    as_array,
+    choice,
+    chunks,
+    laid_out,
+    new_storage,
+    read_bytes,
+    settle,
+    table_sizes,
+    write_bytes,
+)
 
 # FBGEMM's names for the same rules.
 _ALIASES = {
@@ -227,18 +239,26 @@ class TableBatchedEmbedding(TrainedTables):
         for table in range(len(self._bags.tables)):
             for part, raw in self._first_rows(table):
                 self._write_rows(table, part, raw)
+        settle(self.storage)
 
     def optimizer_state(self, table: int) -> list[Array]:
         """Copies of a table's moments: (rows, width) each, or (rows,) for a row-wise one."""
-        views = self._bags.tables[table].moment_views(concrete(self.storage.value))
+        found = self._bags.tables[table]
+        views = [
+            read_bytes(self.storage, start, 4 * count * found.rows).view(np.float32).reshape(-1, count)
+            for start, count in found.moments
+        ]
         return copied_moments(self._optimizer, views)
 
     def _read_rows(self, table: int, part: slice) -> Array:
         found = self._bags.tables[table]
-        return found.format.decode(found.row_bytes(concrete(self.storage.value))[part])
+        size, (first, stop, _) = found.format.size, part.indices(found.rows)
+        raw = read_bytes(self.storage, found.start + first * size, (stop - first) * size)
+        return found.format.decode(raw.reshape(-1, size))
 
     def _write_rows(self, table: int, part: slice, raw: Array) -> None:
-        self._bags.tables[table].row_bytes(writable(self.storage))[part] = raw
+        found = self._bags.tables[table]
+        write_bytes(self.storage, found.start + part.indices(found.rows)[0] * found.format.size, raw)
 
     def _read(self, request: Request) -> Value:
         return LookUpBags(request.bags)(

@@ -10,7 +10,7 @@ from ..core.dtypes import FLOATS
 from ..core.errors import TransformError
 from ..core.interpreter import no_transforms
 from ..core.primitive import Derivatives, Kept, Primitive
-from ..core.values import Array, Spec, Value, spec_of
+from ..core.values import Array, Placed, Spec, Value, spec_of
 from ..prims.broadcast import or_zeros, zeros_like
 from ..prims.shape import reshape
 from ..prims.slicing import Concat, slice_axis
@@ -30,6 +30,8 @@ class HostCall(Primitive[tuple[Value, ...]]):
     specs: tuple[Spec, ...]
     settings: tuple[Any, ...] = ()
     gradient: Callable[..., Derivatives] | None = None
+    # True if the function computes with primitives, and so takes and gives values on a device.
+    takes_placed: bool = False
 
     @property
     def name(self) -> str:
@@ -42,11 +44,12 @@ class HostCall(Primitive[tuple[Value, ...]]):
         # A plan would gain nothing, and the cache of plans would keep the settings alive.
         return self.reference(*args)
 
-    def reference(self, *args: Array) -> tuple[Array, ...]:
+    def reference(self, *args: Array) -> tuple[Value, ...]:
         with no_transforms():
             found = self.function(*args, *self.settings)
         return tuple(
-            np.array(x, dtype).reshape(shape) for x, (shape, dtype) in zip(found, self.specs, strict=True)
+            x if isinstance(x, Placed) else np.array(x, dtype).reshape(shape)
+            for x, (shape, dtype) in zip(found, self.specs, strict=True)
         )
 
     def keeps(self, needed: Sequence[bool]) -> Kept:

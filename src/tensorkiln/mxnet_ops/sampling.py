@@ -11,10 +11,10 @@ from ..core import dtypes
 from ..core.dtypes import DType, float32, float64, int32
 from ..core.errors import ArgumentError, ShapeError
 from ..core.shapes import broadcast_shapes
-from ..core.values import Array, Shape, Spec, Value, scalar
+from ..core.values import Array, Shape, Spec, Value, concrete, scalar
 from ..ops import distributions
 from ..ops.indexing import along_axis
-from ..ops.random import Stream, random_bits
+from ..ops.random import RandomBits, Stream
 from ..ops.special import log_gamma
 from ..prims import elementwise as e
 from ..prims.broadcast import Sum, full
@@ -41,15 +41,15 @@ def exponential(stream: Stream, shape: Shape, lam: Value) -> Value:
     return e.div(cast(e.neg(e.log(distributions.uniform(stream, shape))), lam.dtype), lam)
 
 
-def _by_rejection(key0: Array, key1: Array, parameter: Array, draw: Draw, shape: Shape) -> Sequence[Value]:
-    if not (np.isfinite(parameter) & (parameter >= 0)).all():
+def _by_rejection(key0: Value, key1: Value, parameter: Value, draw: Draw, shape: Shape) -> Sequence[Value]:
+    if not (np.isfinite(numbers := concrete(parameter)) & (numbers >= 0)).all():
         raise ArgumentError(f"a {draw.__name__} distribution needs finite parameters that are not negative")
     return (draw(KeyedStream((key0, key1)), parameter, shape),)
 
 
 def _rejecting(draw: Draw, stream: Stream, parameter: Value, shape: Shape) -> Value:
     """A draw that loops until every element is accepted."""
-    call = HostCall(_by_rejection, (Spec(shape, float32),), (draw, shape))
+    call = HostCall(_by_rejection, (Spec(shape, float32),), (draw, shape), takes_placed=True)
     return cast(call(*stream.next_key(), cast(parameter, float32))[0], parameter.dtype)
 
 
@@ -210,7 +210,7 @@ def random_integers(
 ) -> Value:
     if low >= high:
         raise ArgumentError(f"low ({low}) must be below high ({high})")
-    upper, lower = (cast(random_bits(*run.stream.next_key(), shape), dtypes.uint64) for _ in range(2))
+    upper, lower = (cast(RandomBits(shape)(*run.stream.next_key()), dtypes.uint64) for _ in range(2))
     offsets = e.mod(e.bitwise_or(e.shift_left(upper, 32), lower), high - low)
     return cast(e.add(cast(offsets, dtypes.int64), low), dtype)
 
@@ -219,7 +219,7 @@ def random_integers(
 def shuffle(data: Value, *, run: Run) -> Value:
     if not data.ndim:
         raise ShapeError("an array with no axes cannot be shuffled")
-    return gather(data, ArgSort(0)(random_bits(*run.stream.next_key(), data.shape[:1])))
+    return gather(data, ArgSort(0)(RandomBits(data.shape[:1])(*run.stream.next_key())))
 
 
 def categories(stream: Stream, weights: Value, count: int) -> Value:

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core import dtypes, host_state
+from ..core.devices import Device
 from ..core.errors import ShapeError
 from ..core.interpreter import stack
 from ..core.primitive import Composite
 from ..core.values import Shape, Value
-from ..prims.elementwise import add, mul, shift_right
+from ..prims.elementwise import add, bitwise_or, mul, shift_left, shift_right
 from ..prims.gather import Iota
 from ..prims.pointwise import cast
 from ..prims.random import threefry
+from ..prims.reduce import ArgSort
 from ..prims.shape import reshape
 
 # Two 0-d uint32 values. Every draw has a key of its own, and is a pure function of it.
@@ -72,12 +74,38 @@ class Stream:
         return np.array(bits >> 32, dtypes.uint32), np.array(bits & _WORD, dtypes.uint32)
 
 
-def random_bits(key0: Value, key1: Value, shape: Shape) -> Value:
-    """Uniform uint32 values."""
-    count = math.prod(shape)
-    if count > _WORD or min(shape, default=0) < 0:
-        raise ShapeError(f"a random value cannot have shape {shape}; the limit is {_WORD} elements")
-    return threefry(key0, key1, reshape(Iota(count, dtypes.uint32)(), shape))
+class StreamOn(Stream):
+    """The draws of `source`, computed on `device`: a draw is made where its key is."""
+
+    def __init__(self, source: Stream, device: Device) -> None:
+        self._source, self._device = source, device
+
+    def next_bits(self) -> int:
+        return self._source.next_bits()
+
+    def next_key(self) -> Key:
+        key0, key1 = self._source.next_key()
+        # A key that a trace stands in for goes wherever its graph runs.
+        return self._device.put(key0) if type(key0) is np.ndarray else key0, key1
+
+
+def random_order(stream: Stream, count: int) -> Value:
+    """The numbers below `count` as int32, sorted by 64 random bits each."""
+    upper, lower = (cast(RandomBits((count,))(*stream.next_key()), dtypes.uint64) for _ in range(2))
+    return ArgSort(0)(bitwise_or(shift_left(upper, 32), lower))
+
+
+@dataclass(frozen=True)
+class RandomBits(Composite[Value]):
+    """`(*key)` to uniform uint32 values."""
+
+    shape: Shape
+
+    def decompose(self, key0: Value, key1: Value) -> Value:
+        shape, count = self.shape, math.prod(self.shape)
+        if count > _WORD or min(shape, default=0) < 0:
+            raise ShapeError(f"a random value cannot have shape {shape}; the limit is {_WORD} elements")
+        return threefry(key0, key1, reshape(Iota(count, dtypes.uint32)(), shape))
 
 
 @dataclass(frozen=True)
@@ -87,5 +115,5 @@ class Uniform(Composite[Value]):
     shape: Shape
 
     def decompose(self, key0: Value, key1: Value) -> Value:
-        steps = cast(shift_right(random_bits(key0, key1, self.shape), 9), dtypes.int32)
+        steps = cast(shift_right(RandomBits(self.shape).decompose(key0, key1), 9), dtypes.int32)
         return mul(add(cast(steps, dtypes.float32), 0.5), 2.0**-23)

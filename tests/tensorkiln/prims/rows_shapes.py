@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorkiln.core import dtypes
 from tensorkiln.core.dtypes import ALL, INTEGERS, NUMBERS
-from tensorkiln.ops.random import Uniform
+from tensorkiln.ops.random import RandomBits, Uniform
 from tensorkiln.prims.broadcast import Broadcast
 from tensorkiln.prims.gather import CheckRange, Iota, gather, scatter_add, scatter_set
 from tensorkiln.prims.shape import Arrange, Permute, Reshape, stop_gradient
@@ -88,4 +88,5 @@ ROWS = [
         for x, new, at in PICKS
     ],
     *[Row(Uniform(shape), KEY, KEY, dtypes={dtypes.float32}) for shape in [(3, 37), (), (0, 2)]],
+    Row(RandomBits((3, 37)), KEY, KEY, dtypes={dtypes.uint32}),
 ]

@@ -4,23 +4,45 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ...core import dtypes
 from .driver import Prepared, Problem
 
 _TYPES = {dtypes.float32: "FLOAT", dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16"}
 
 
+# The operands of a norm, by the front end's names.
+_FORWARD, _BACKWARD = (
+    ("input", "scale", "bias", "epsilon"),
+    ("grad", "input", "scale", "mean", "inv_variance"),
+)
+
+
 def describe(front_end: Any, problem: Problem, handle: Any) -> tuple[Any, list[Any]]:
-    """The front end's graph for `problem`, and its tensors in the order of the operands."""
+    """The front end's graph for `problem`, and its tensors: the operands, and then any epsilon."""
     kind, wide = getattr(front_end.data_type, _TYPES[problem.dtype]), front_end.data_type.FLOAT
     graph = front_end.pygraph(
         io_data_type=kind, intermediate_data_type=wide, compute_data_type=wide, handle=handle
     )
-    *operands, result = problem.operands
-    inputs = [graph.tensor(dim=list(x.shape), stride=list(x.strides), data_type=kind) for x in operands]
-    if (window := problem.window) is None:
-        out, _ = graph.sdpa(*inputs, generate_stats=False, attn_scale=problem.scale)
-    else:
+    count = 3 if "norm" in problem.kind else 1
+    inputs = [
+        graph.tensor(dim=list(x.shape), stride=list(x.strides), data_type=wide if x.wide else kind)
+        for x in problem.operands[:-count]
+    ]
+    numbers = [
+        graph.tensor(dim=[1] * 4, stride=[1] * 4, data_type=wide, is_pass_by_value=True)
+        for _ in range(problem.eps is not None)
+    ]
+    outputs = _add_operation(front_end, graph, problem, inputs + numbers)[:count]
+    for out, x in zip(outputs, problem.operands[-count:], strict=True):
+        out.set_output(True).set_dim(list(x.shape)).set_stride(list(x.strides))
+        out.set_data_type(wide if x.wide else kind)
+    return graph, [*inputs, *outputs, *numbers]
+
+
+def _add_operation(front_end: Any, graph: Any, problem: Problem, inputs: Sequence[Any]) -> list[Any]:
+    if (window := problem.window) is not None:
         out = getattr(graph, f"conv_{problem.kind}")(
             *inputs,
             pre_padding=[before for before, _ in window.padding],
@@ -28,8 +50,13 @@ def describe(front_end: Any, problem: Problem, handle: Any) -> tuple[Any, list[A
             stride=list(window.stride),
             dilation=list(window.dilation),
         )
-    out.set_output(True).set_dim(list(result.shape)).set_stride(list(result.strides)).set_data_type(kind)
-    return graph, [*inputs, out]
+        return [out]
+    if problem.kind == "attention":
+        return list(graph.sdpa(*inputs, generate_stats=False, attn_scale=problem.scale))
+    named = dict(zip(_BACKWARD if problem.eps is None else _FORWARD, inputs, strict=True))
+    if problem.kind == "layernorm":
+        named["norm_forward_phase"] = front_end.norm_forward_phase.TRAINING
+    return list(getattr(graph, problem.kind)(**named))
 
 
 class Cudnn:
@@ -47,7 +74,7 @@ class Cudnn:
                 self._prepared[problem] = None
             except (RuntimeError, ValueError, TypeError) as error:
                 warnings.warn(
-                    f"cuDNN failed to plan, so cuBLAS is used: {error}", RuntimeWarning, stacklevel=2
+                    f"cuDNN failed to plan, so other kernels are used: {error}", RuntimeWarning, stacklevel=2
                 )
                 self._prepared[problem] = None
         return self._prepared[problem]
@@ -58,14 +85,18 @@ class Cudnn:
         graph.validate()
         graph.build_operation_graph()
         graph.create_execution_plans([front_end.heur_mode.A, front_end.heur_mode.FALLBACK])
-        if problem.dtype == dtypes.float32:
+        if problem.dtype == dtypes.float32 and problem.window is not None:
             # On float32, tensor cores mean TF32.
             notes = ["DOWN_CONVERT_INPUTS"] if problem.tf32 else ["DOWN_CONVERT_INPUTS", "TENSOR_CORE"]
             graph.deselect_numeric_notes([getattr(front_end.numerical_note, note) for note in notes])
         graph.check_support()
         graph.build_plans()
 
+        # cuDNN reads epsilon from the host at each call.
+        numbers = [] if problem.eps is None else [np.full((1, 1, 1, 1), problem.eps, np.float32)]
+
         def run(addresses: Sequence[int]) -> None:
-            graph.execute(dict(zip(tensors, addresses[:-1], strict=True)), addresses[-1], handle=self._handle)
+            given = dict(zip(tensors, [*addresses[:-1], *numbers], strict=True))
+            graph.execute(given, addresses[-1], handle=self._handle)
 
         return Prepared(run, int(graph.get_workspace_size()))

@@ -21,7 +21,6 @@ from ...graph.backend import GraphPlan, UnsupportedError
 from ...graph.evaluate import evaluate
 from ...graph.ir import Graph
 from ...prims.broadcast import Reduction
-from ...prims.effects import HostCall
 from ...prims.slicing import Update
 from ...transforms.tracing import trace
 from ..buffer import Block, Buffer, dense_strides
@@ -30,8 +29,7 @@ from .arrays import DeviceArray, Memory, Usage
 from .driver import Allocation, Driver
 from .kernels import Kernels
 from .lowering import lower_graph, supports
-from .products import ALIGNMENT
-from .program import Program, packed
+from .program import ALIGNMENT, Program, packed
 from .routine import CheckFailedError, Replayed, Routine
 from .rules import has_rule, rule_for
 
@@ -131,7 +129,7 @@ class CudaDevice(Device):
             return plan(*operands)
         # These run Python of their own, which either applies primitives or needs the numbers.
         has_reference = type(prim).reference is not Primitive.reference
-        if has_reference and not (isinstance(prim, HostCall) and prim.takes_placed):
+        if has_reference and not getattr(prim, "takes_placed", False):
             return self._on_host(prim, *args)
         return prim.evaluate(args)
 
@@ -140,11 +138,6 @@ class CudaDevice(Device):
             return None
         if type(prim).evaluate is not Primitive.evaluate:
             return None
-        if type(args[0]) is np.ndarray and _is_for_host(prim):
-            self.host_runs[prim.name] += 1
-            arrays = list(map(concrete, args))
-            write = plans.plan_for(prim, arrays, in_place=True)
-            return None if write is None else lambda *same: write(*arrays)
         # A copy of a target would take the result in its place, so those must be here already.
         specs = (
             prim.infer(*map(spec_of, args)) if prim.multiple_results and any(map(_is_array, args)) else [None]
@@ -178,7 +171,7 @@ class CudaDevice(Device):
             return result if prim.multiple_results else [result]
 
         try:
-            graph = trace(apply, list(map(spec_of, args)), lambda *call: rule_for(*call) is not None)
+            graph = trace(apply, list(map(spec_of, args)), self._has_kernel)
             donated = len(graph.outputs) if in_place else 0
             if donated > len(args) or any(type(arg) is np.ndarray for arg in args[:donated]):
                 return None
@@ -198,6 +191,9 @@ class CudaDevice(Device):
             return results if in_place or prim.multiple_results else results[0]
 
         return run
+
+    def _has_kernel(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
+        return rule_for(prim, specs, self.driver) is not None
 
     def _routine(
         self, graph: Graph, args: Sequence[Any], donated: int, updates_first: bool = False
@@ -220,12 +216,10 @@ class CudaDevice(Device):
     def _on_host(self, prim: Primitive[Any], *args: Value) -> Any:
         self.host_runs[prim.name] += 1
         result = prim.evaluate(list(map(concrete, args)))
-        if isinstance(prim, Update) and type(args[0]) is np.ndarray:
-            return result  # State that only the host can change, such as a table of embeddings, stays there.
         return tuple(map(self.put, result)) if prim.multiple_results else self.put(result)
 
     def supports(self, prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
-        return supports(prim, specs)
+        return self.ask(lambda driver: supports(prim, specs, driver))
 
     def plan_graph(self, graph: Graph, args: Sequence[Any], donated: int) -> GraphPlan:
         # A captured graph cannot take numbers as arguments, so those are copied here too.

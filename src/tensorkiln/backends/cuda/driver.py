@@ -57,17 +57,36 @@ class Gemm(NamedTuple):
 class Layout(NamedTuple):
     shape: Shape
     strides: tuple[int, ...]
+    # True for float32, whatever the problem's dtype.
+    wide: bool = False
+
+
+Kind: TypeAlias = Literal[
+    "fprop",
+    "dgrad",
+    "wgrad",
+    "attention",
+    "batchnorm",
+    "layernorm",
+    "batchnorm_backward",
+    "layernorm_backward",
+]
 
 
 class Problem(NamedTuple):
-    """A convolution or attention for cuDNN. `operands` are in the primitive's order, and then the result."""
+    """Work for cuDNN. `operands` end with the results, and are in the primitive's order except for norms.
 
-    kind: Literal["fprop", "dgrad", "wgrad", "attention"]
+    A norm takes (x, weight, bias) to (y, mean, inverse deviation), and its backward pass takes
+    (gradient, x, weight, mean, inverse deviation) to the gradients of (x, weight, bias).
+    """
+
+    kind: Kind
     operands: tuple[Layout, ...]
     dtype: DType
     tf32: bool
     window: Window | None = None
     scale: float = 1.0
+    eps: float | None = None
 
 
 class Prepared(NamedTuple):

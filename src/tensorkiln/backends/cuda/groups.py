@@ -21,7 +21,7 @@ _FEWEST_TERMS = 32
 # Sums are rounded at each term, so one thread's run stays short.
 _MOST_TERMS = 2048
 # Threads that read adjacent elements together.
-_WARP = 32
+WARP = 32
 
 
 def _compute(
@@ -98,18 +98,18 @@ class _Tiling(NamedTuple):
     along: bool
 
 
-def _power_of_two(least: int, most: int) -> int:
+def power_of_two(least: int, most: int) -> int:
     return min(1 << max(least - 1, 0).bit_length(), most)
 
 
 def _tile(rows: int, length: int, along: bool, may_split: bool) -> _Tiling:
     wanted = -(-length // 4)
     if along:
-        lanes = _power_of_two(max(wanted, min(length, _WARP)), THREADS)
-        slots = _power_of_two(rows, THREADS // lanes)
+        lanes = power_of_two(max(wanted, min(length, WARP)), THREADS)
+        slots = power_of_two(rows, THREADS // lanes)
     else:
-        lanes = _power_of_two(wanted, THREADS // _power_of_two(rows, _WARP))
-        slots = _power_of_two(rows, THREADS // lanes)
+        lanes = power_of_two(wanted, THREADS // power_of_two(rows, WARP))
+        slots = power_of_two(rows, THREADS // lanes)
     terms, blocks = -(-length // lanes), max(-(-rows // slots), 1)
     parts = max(min(_ENOUGH_BLOCKS // blocks, terms // _FEWEST_TERMS), -(-terms // _MOST_TERMS), 1)
     return _Tiling(rows, length, lanes, slots, parts if may_split else 1, along)
@@ -207,8 +207,9 @@ def _run_rows(
             )
             for (node, total), term in zip(totals.items(), terms, strict=True):
                 k.combine(scalars.COMBINERS[_name(node)], node.spec.dtype, total, term)
-        _across_lanes(k, totals, lane, lanes, "1" if tiling.along else slots)
         for node, total in totals.items():
+            operation = scalars.COMBINERS[_name(node)]
+            across_lanes(k, operation, node.spec.dtype, total, lane, lanes, "1" if tiling.along else slots)
             known[node] = (
                 total
                 if tiling.parts > 1
@@ -237,19 +238,17 @@ def _name(node: Node) -> str:
     return str(op.name)
 
 
-def _across_lanes(k: Kernel, totals: Mapping[Node, str], lane: str, lanes: str, spacing: str) -> None:
-    """Give every lane of a row the row's totals, by a tree whose order is fixed."""
-    for node, total in totals.items():
-        dtype = node.spec.dtype
-        shared = k.shared(dtype)
-        own = f"{shared}[threadIdx.x]"
-        k.line(f"{own} = {total};")
+def across_lanes(
+    k: Kernel, operation: str, dtype: DType, total: str, lane: str, lanes: str, spacing: str
+) -> None:
+    """Give every lane of a row the row's `total`, by a tree whose order is fixed."""
+    shared = k.shared(dtype)
+    own = f"{shared}[threadIdx.x]"
+    k.line(f"{own} = {total};")
+    k.line("__syncthreads();")
+    with k.block(f"for (index half = {lanes} / 2; half > 0; half /= 2)"):
+        with k.block(f"if ({lane} < half)"):
+            k.combine(operation, dtype, own, f"{shared}[threadIdx.x + half * {spacing}]")
         k.line("__syncthreads();")
-        with k.block(f"for (index half = {lanes} / 2; half > 0; half /= 2)"):
-            with k.block(f"if ({lane} < half)"):
-                k.combine(
-                    scalars.COMBINERS[_name(node)], dtype, own, f"{shared}[threadIdx.x + half * {spacing}]"
-                )
-            k.line("__syncthreads();")
-        k.line(f"{total} = {shared}[threadIdx.x - {lane} * {spacing}];")
-        k.line("__syncthreads();")
+    k.line(f"{total} = {shared}[threadIdx.x - {lane} * {spacing}];")
+    k.line("__syncthreads();")

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ...core.dtypes import DType
 from ..buffer import Buffer
@@ -17,6 +17,10 @@ MOST_BLOCKS = 1 << 16
 _NARROW_INDICES = 1 << 30
 
 
+def with_place(at: Sequence[str], axis: int, place: str) -> list[str]:
+    return [*at[:axis], place, *at[axis + 1 :]]
+
+
 class Kernel:
     """Expressions are strings of CUDA C. The type `index` holds any position or offset."""
 
@@ -26,6 +30,7 @@ class Kernel:
         self._words: list[Word] = []
         self._lines: list[str] = []
         self._pointers: dict[tuple[Address, str], str] = {}
+        self._shared: set[str] = set()
         self._names = itertools.count()
         self._largest = 0
         self._count = 0
@@ -52,8 +57,11 @@ class Kernel:
     def line(self, text: str) -> None:
         self._lines.append(text)
 
+    def name(self) -> str:
+        return f"v{next(self._names)}"
+
     def let(self, kind: str, expression: str) -> str:
-        name = f"v{next(self._names)}"
+        name = self.name()
         self.line(f"{kind} {name} = ({kind})({expression});")
         return name
 
@@ -61,10 +69,9 @@ class Kernel:
         return self.let(scalars.computed_type(dtype), expression)
 
     def shared(self, dtype: DType) -> str:
-        """An array with an element for each thread of the block."""
-        name = f"s{next(self._names)}"
-        self.line(f"__shared__ {scalars.computed_type(dtype)} {name}[{THREADS}];")
-        return name
+        """An array with an element for each thread. A block has little such memory, so all uses share it."""
+        self._shared.add(kind := scalars.computed_type(dtype))
+        return f"shared_{kind}"
 
     @contextlib.contextmanager
     def block(self, head: str) -> Iterator[None]:
@@ -77,6 +84,14 @@ class Kernel:
         name = f"i{next(self._names)}"
         with self.block(f"for (index {name} = {start}; {name} < {stop}; {name} += {step})"):
             yield name
+
+    def bisect(self, start: str, stop: str, holds: Callable[[str], str]) -> str:
+        """The first position from `start` at which a condition no longer `holds`, or else `stop`."""
+        low, high = self.let("index", start), self.let("index", stop)
+        with self.block(f"while ({low} < {high})"):
+            middle = self.let("index", f"{low} + ({high} - {low}) / 2")
+            self.line(f"if ({holds(middle)}) {low} = {middle} + 1; else {high} = {middle};")
+        return low
 
     def unravel(self, position: str, shape: Sequence[int]) -> list[str]:
         """The coordinates of a row-major `position`."""
@@ -123,6 +138,11 @@ class Kernel:
     def combine(self, operation: str, dtype: DType, total: str, term: str) -> None:
         self.line(f"{total} = {scalars.operation(operation, dtype, total, term)};")
 
+    def launch_check(self) -> None:
+        """Launch a kernel that may set `failed`."""
+        self.launch()
+        self._program.last_check = len(self._program.steps) - 1
+
     def launch(
         self,
         grid: tuple[int, int] | None = None,
@@ -132,6 +152,7 @@ class Kernel:
         threads = min(THREADS, -(-self._count // 32) * 32)
         blocks, threads = grid or (min(-(-self._count // THREADS), MOST_BLOCKS), threads)
         index = "int32" if max(self._largest, blocks * threads) < _NARROW_INDICES else "int64"
-        lines = [f"({', '.join(self._parameters)}) {{", f"typedef {index} index;", *self._lines, "}"]
+        shared = [f"__shared__ {kind} shared_{kind}[{THREADS}];" for kind in sorted(self._shared)]
+        lines = [f"({', '.join(self._parameters)}) {{", f"typedef {index} index;", *shared, *self._lines, "}"]
         if blocks:
             self._program.append(Step(Launch("\n".join(lines), blocks, threads), self._words, pointwise))

@@ -10,9 +10,21 @@ from ...core.values import Spec
 from ...graph.backend import UnsupportedError
 from ...graph.ir import Constant, Graph, Input, Node, Result, in_order
 from ...prims.broadcast import Reduction
+from ...prims.embedding.bags import LookUpBags, SampleWeightGrad, StepRows
 from ..buffer import Block, Buffer, leading_order
 from ..fusion import Group, Schedule, is_elementwise
-from . import movement, ordering, products, sampling, windows  # noqa: F401  (They register their rules.)
+from . import (  # noqa: F401  (They register their rules.)
+    bags,
+    movement,
+    norms,
+    ordering,
+    products,
+    row_steps,
+    sampling,
+    sorting,
+    windows,
+)
+from .driver import Driver
 from .groups import copied, copy_into, run_map, run_reducing
 from .program import Program
 from .rules import rule_for
@@ -21,8 +33,8 @@ from .rules import rule_for
 _LONGEST_ROW = 1 << 13
 
 
-def supports(prim: Primitive[Any], specs: Sequence[Spec]) -> bool:
-    return is_elementwise(prim) or isinstance(prim, Reduction) or rule_for(prim, specs) is not None
+def supports(prim: Primitive[Any], specs: Sequence[Spec], driver: Driver) -> bool:
+    return is_elementwise(prim) or isinstance(prim, Reduction) or rule_for(prim, specs, driver) is not None
 
 
 def _suits_rows(node: Node, axes: tuple[int, ...]) -> bool:
@@ -37,15 +49,34 @@ def lower_graph(
     """Append the steps of `graph`. The first `donated` outputs are None if they replace their inputs."""
     buffers: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
     olds = dict(zip(graph.outputs[:donated], inputs, strict=False))
-    for step in Schedule(graph, graph.nodes(), _suits_rows).steps:
+    schedule = Schedule(graph, graph.nodes(), _suits_rows)
+    in_place = {step for at in range(donated) for step in _steps_in_place(graph, schedule, at, inputs[at])}
+    for step in schedule.steps:
         if isinstance(step, Group):
             buffers.update(zip(step.roots, _lower_group(program, step, buffers, olds), strict=True))
         elif not isinstance(step.op, Input):
-            buffers[step] = _lower_node(program, step, [buffers[arg] for arg in step.args])
+            args = [buffers[arg] for arg in step.args]
+            if step in in_place and all(x is step or x in buffers for x in schedule.users[step.args[0]]):
+                program.donated.add(args[0].block)
+            buffers[step] = _lower_node(program, step, args)
+            if step in in_place:
+                program.donated.discard(args[0].block)
     results = [_in_memory(program, buffers[node]) for node in graph.outputs]
     readers = collections.Counter(x.block for x in results)
     done = [_overwrite(program, inputs[at], results[at], readers) for at in range(donated)]
     return [None if at < donated and done[at] else x for at, x in enumerate(results)]
+
+
+def _steps_in_place(graph: Graph, schedule: Schedule, at: int, old: Buffer) -> list[Node]:
+    """The steps from donated embedding tables to their new value, if nothing has a view of them."""
+    chain = [graph.outputs[at]]
+    while isinstance(chain[-1].op, StepRows):
+        chain.append(chain[-1].args[0])
+    if len(chain) == 1 or chain[-1] is not graph.inputs[at] or old.distinct < old.size:
+        return []
+    readers = [user.op for node in chain for user in schedule.users.get(node, ())]
+    only_read = all(isinstance(op, LookUpBags | SampleWeightGrad | StepRows) for op in readers)
+    return chain[:-1] if only_read and sum(map(graph.outputs.count, chain)) == 1 else []
 
 
 def _in_memory(program: Program, x: Buffer) -> Buffer:
@@ -58,7 +89,7 @@ def _lower_node(program: Program, node: Node, args: Sequence[Any]) -> Any:
     if isinstance(node.op, Result):
         return args[0][node.op.index]
     try:
-        if (rule := rule_for(node.op, [arg.spec for arg in node.args])) is None:
+        if (rule := rule_for(node.op, [arg.spec for arg in node.args], program.driver)) is None:
             raise UnsupportedError
         return rule.lower(program, node.op, *args)
     except UnsupportedError as error:

@@ -57,13 +57,13 @@ def _arrange(program: Program, prim: Arrange, x: Buffer) -> Buffer:
     return copied(program, x, prim.order)
 
 
-def _writable(program: Program, x: Buffer) -> Buffer:
+def writable(program: Program, x: Buffer) -> Buffer:
     return x if x.block in program.donated else copied(program, x)
 
 
 @lowers(UpdateSlice)
 def _update_slice(program: Program, prim: UpdateSlice, x: Buffer, new: Buffer) -> Buffer:
-    out = _writable(program, x)
+    out = writable(program, x)
     copy_into(program, out.sliced(prim.region), new)
     return out
 
@@ -80,7 +80,7 @@ def _concat(program: Program, prim: Concat, *parts: Buffer) -> Buffer:
 
 
 @lowers(Iota)
-def _iota(program: Program, prim: Iota) -> Buffer:
+def count_up(program: Program, prim: Iota) -> Buffer:
     out, k = program.empty((prim.length,), prim.dtype), Kernel(program)
     with k.each(out.shape) as at:
         k.store(out, at, k.number(prim.dtype, at[0]))
@@ -96,8 +96,7 @@ def _check(program: Program, index: Buffer, low: int, stop: int) -> None:
         value = k.load(index, at)
         below = f"(int64){value} < {k.wide(0 if index.dtype.kind == 'u' else low)}"
         k.line(f"if ({below} || (int64){value} >= {k.wide(stop)}) *{k.failed()} = 1;")
-    k.launch()
-    program.last_check = len(program.steps) - 1
+    k.launch_check()
 
 
 @lowers(CheckRange)
@@ -145,7 +144,7 @@ def _scatter(program: Program, prim: Scatter, x: Buffer, new: Buffer, *indices: 
     # Atomic addition needs 32 bits or more.
     narrow = prim.accumulate and x.dtype.itemsize < 4
     wide = dtypes.float32 if x.dtype in dtypes.FLOATS else dtypes.int32
-    out = copied(program, x, dtype=wide) if narrow else _writable(program, x)
+    out = copied(program, x, dtype=wide) if narrow else writable(program, x)
     last = None if prim.accumulate else _last_writes(program, x, indices, writes)
     k = Kernel(program)
     with k.each(new.shape) as at:

@@ -80,3 +80,19 @@ FUNCTION uint32 threefry(uint32 key0, uint32 key1, uint32 counter) {
     }
     return x0;
 }
+
+// The scale and bias of a quantized row may start at any byte.
+FUNCTION float unaligned_float16(const uint8* p) { return from_float16((uint16)(p[0] | p[1] << 8)); }
+FUNCTION float unaligned_float32(const uint8* p) { return __uint_as_float(p[0] | p[1] << 8 | p[2] << 16 | (uint32)p[3] << 24); }
+
+// Stochastic rounding to float16, as in prims/embedding/optimizers.py.
+FUNCTION uint32 mixed(uint32 key, uint32 word) {
+    uint32 bits = word * 0x9E3779B1u + key;
+    bits = (bits ^ bits >> 16) * 0x85EBCA6Bu;
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35u;
+    return bits ^ bits >> 16;
+}
+FUNCTION float rounded_with_noise(float x, float noise, uint32 least, uint32 most) {
+    const float gap = __uint_as_float((minimum(maximum(__float_as_uint(x) >> 23 & 0xFF, least), most) - 10) << 23);
+    return floorf(x / gap + noise) * gap;
+}

@@ -3,28 +3,22 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 from ...core import dtypes
 from ...core.values import Spec
-from ...graph.backend import UnsupportedError
 from ...prims.attention import Attention
 from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from ...prims.matmul import MatMul
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last, dense_strides, joint_axes
-from .driver import Gemm, Layout, Problem
+from .driver import Gemm, Kind, Layout, Problem
 from .groups import copied
 from .kernel import Kernel
+from .library import LARGEST, call_cudnn
 from .movement import reshaped
 from .program import Program
 from .rules import lowers, result_of
 from .windows import fold_into, unfold_into
-
-# The libraries count in 32 bits.
-_LARGEST = (1 << 31) - 1
-# cuDNN's plans assume that operands start at such a boundary, in bytes.
-ALIGNMENT = 16
 
 
 def _transposed(x: Buffer) -> Buffer:
@@ -35,7 +29,7 @@ def _pitch(x: Buffer) -> int | None:
     """The step from row to row, if the last two axes are a row-major matrix to cuBLAS."""
     rows, columns = x.shape[-2:]
     pitch = x.strides[-2] if rows > 1 else columns
-    return pitch if x.has_dense_axis(-1) and columns <= pitch <= _LARGEST else None
+    return pitch if x.has_dense_axis(-1) and columns <= pitch <= LARGEST else None
 
 
 def _for_blas(program: Program, x: Buffer, batch: tuple[int, ...]) -> tuple[Buffer, bool, int, int]:
@@ -55,12 +49,12 @@ def multiply(program: Program, a: Buffer, b: Buffer) -> Buffer:
     out = program.empty(*result_of(MatMul(), a, b))
     batch, (rows, columns), depth = out.shape[:-2], out.shape[-2:], a.shape[-1]
     count = math.prod(batch)
-    if a.dtype not in dtypes.FLOATS or not out.size * depth or max(rows, columns, depth, count) > _LARGEST:
+    if a.dtype not in dtypes.FLOATS or not out.size * depth or max(rows, columns, depth, count) > LARGEST:
         _multiply_plainly(
             program, a.broadcast((*batch, rows, depth)), b.broadcast((*batch, depth, columns)), out
         )
         return out
-    if count > 1 and math.prod(b.shape[:-2]) == 1 and count * rows <= _LARGEST:  # One tall product.
+    if count > 1 and math.prod(b.shape[:-2]) == 1 and count * rows <= LARGEST:  # One tall product.
         a, b = reshaped(program, a, (count * rows, depth)), reshaped(program, b, (depth, columns))
         batch, rows, count = (), count * rows, 1
     # A row-major matrix is its transpose in column-major order, so cuBLAS computes b^T a^T.
@@ -91,32 +85,11 @@ def _matmul(program: Program, prim: MatMul, a: Buffer, b: Buffer) -> Buffer:
     )
 
 
-def _by_cudnn(
-    program: Program,
-    kind: Literal["fprop", "dgrad", "wgrad", "attention"],
-    operands: Sequence[Buffer],
-    result: Spec,
-    order: Sequence[int],
-    window: Window | None = None,
-    scale: float = 1.0,
-) -> Buffer | None:
-    """The result, for which all operands are stored in `order`; or None if cuDNN cannot give it."""
-    shapes = [*[x.shape for x in operands], result.shape]
-    if not all(0 < math.prod(shape) <= _LARGEST for shape in shapes):
+def _layouts(order: Sequence[int], *operands: Spec | Buffer) -> tuple[Layout, ...] | None:
+    """Operands that are all stored in `order`, if cuDNN can count their elements."""
+    if not all(0 < x.size <= LARGEST for x in operands):
         return None
-    layouts = tuple(Layout(shape, dense_strides(shape, order)) for shape in shapes)
-    prepared = program.driver.prepare(Problem(kind, layouts, result.dtype, program.tf32, window, scale))
-    if prepared is None:
-        return None
-
-    def suits(x: Buffer) -> bool:
-        start = x.offset * x.dtype.itemsize + program.misalignments.get(x.block, 0)
-        return x.is_dense(order) and x.block not in program.by_value and not start % ALIGNMENT
-
-    stored = [x if suits(x) else copied(program, x, order) for x in operands]
-    out = program.empty(*result, order)
-    program.call(prepared.run, *stored, out, program.empty((prepared.workspace,), dtypes.uint8))
-    return out
+    return tuple(Layout(x.shape, dense_strides(x.shape, order)) for x in operands)
 
 
 def _as_rows(program: Program, x: Buffer, groups: int, rank: int) -> Buffer:
@@ -147,12 +120,15 @@ def _as_images(program: Program, rows: Buffer, shape: tuple[int, ...], rank: int
 def _convolve(program: Program, prim: Conv | ConvTranspose | ConvFilterGrad, x: Buffer, y: Buffer) -> Buffer:
     window, groups, rank, result = prim.window, prim.groups, prim.window.rank, result_of(prim, x, y)
     order = channels_last(x.ndim)
-    kind: Literal["fprop", "dgrad", "wgrad"] = (
+    kind: Kind = (
         "fprop" if isinstance(prim, Conv) else "dgrad" if isinstance(prim, ConvTranspose) else "wgrad"
     )
-    if rank in (2, 3) and x.dtype in dtypes.HALVES | {dtypes.float32}:
-        out = _by_cudnn(program, kind, (x, y), result, order, window)
-        if out is not None:
+    suits = rank in (2, 3) and x.dtype in dtypes.HALVES | {dtypes.float32}
+    if suits and (layouts := _layouts(order, x, y, result)):
+        problem = Problem(kind, layouts, x.dtype, program.tf32, window)
+        if program.driver.prepare(problem) is not None:
+            out = program.empty(*result, order)
+            call_cudnn(program, problem, [(x, order), (y, order)], [out])
             return out
     if kind == "fprop":
         rows = multiply(
@@ -171,14 +147,18 @@ def _convolve(program: Program, prim: Conv | ConvTranspose | ConvFilterGrad, x: 
     return out
 
 
-def _suits_flash(prim: Attention, queries: Spec, keys: Spec, values: Spec, *biases: Spec) -> bool:
+def _flash(prim: Attention, *args: Spec | Buffer) -> Problem | None:
+    queries, keys, values, *biases = args
     alike = queries.ndim == 4 and queries.shape[:2] == keys.shape[:-2] == values.shape[:-2]
-    return alike and queries.dtype in dtypes.HALVES and not biases
+    if not alike or queries.dtype not in dtypes.HALVES or biases:
+        return None
+    layouts = _layouts(range(4), *args, Spec((*queries.shape[:3], values.shape[3]), queries.dtype))
+    return None if layouts is None else Problem("attention", layouts, queries.dtype, False, scale=prim.scale)
 
 
-@lowers(Attention, when=_suits_flash)
+@lowers(Attention, needs=_flash)
 def _attention(program: Program, prim: Attention, *operands: Buffer) -> Buffer:
-    out = _by_cudnn(program, "attention", operands, result_of(prim, *operands), range(4), scale=prim.scale)
-    if out is None:
-        raise UnsupportedError
+    problem, out = _flash(prim, *operands), program.empty(*result_of(prim, *operands))
+    assert problem
+    call_cudnn(program, problem, [(x, None) for x in operands], [out])
     return out

@@ -10,6 +10,9 @@ from ...core.values import Array, Shape
 from ..buffer import Block, Buffer, dense_strides
 from .driver import Driver
 
+# cuDNN's plans assume that operands start at such a boundary, in bytes.
+ALIGNMENT = 16
+
 
 class Address(NamedTuple):
     """A place in a block, in bytes. For a block that is passed by value, its bits."""
@@ -69,6 +72,11 @@ class Program:
         if data.size == 1:
             self.by_value.add(block)
         return Buffer(block, 0, array.shape, strides, array.dtype)
+
+    def is_aligned(self, x: Buffer, boundary: int) -> bool:
+        """Whether `x` is in memory, and starts on a multiple of `boundary`, which divides `ALIGNMENT`."""
+        start = x.offset * x.dtype.itemsize + self.misalignments.get(x.block, 0)
+        return x.block not in self.by_value and not start % boundary
 
     def call(self, function: Callable[[Sequence[int]], None], *buffers: Buffer) -> None:
         self.append(Step(function, list(map(Address.of, buffers))))

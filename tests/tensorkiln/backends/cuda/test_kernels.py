@@ -14,6 +14,7 @@ from tensorkiln.prims.attention import Attention
 from tensorkiln.prims.broadcast import Sum
 from tensorkiln.prims.conv import Conv, ConvFilterGrad, ConvTranspose
 from tensorkiln.prims.gather import Iota, gather, scatter_set
+from tensorkiln.prims.norm import Normalize, NormalizeGrad
 from tensorkiln.prims.pointwise import Cast, Elementwise
 from tensorkiln.prims.ranking import TopK
 from tensorkiln.prims.reduce import ArgExtreme, ArgSort, CumSum, Max
@@ -64,13 +65,52 @@ def test_long_axes(gpu):
     calls = [
         *[(Sum((0,)), x) for x in (line, wide.T, line[:30_000].astype(np.float16), line.astype(np.int8))],
         *[(prim, holed) for prim in (Max((1,)), ArgExtreme(1, True), ArgExtreme(1, False), CumSum(1, True))],
-        *[(prim, holed[:, :length]) for prim in (ArgSort(1, True), TopK(5, True)) for length in (300, 5000)],
         (Softmax((1,)), wide),
         (Softmax((1,)), wide[:, :1500]),
         (scatter_set, line[:7], line[:999], rng.integers(-7, 7, 999)),
     ]
     for (prim, *_), (found, expected) in zip(calls, run_together(gpu, calls), strict=True):
         assert_same([found], [expected], str(prim))
+
+
+def test_sorting_merges_runs(gpu):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-40, 40, (2, 4100)).astype(np.float32)
+    x[rng.random(x.shape) < 0.01] = np.nan
+    # Either side of one run, a pair, and an odd run that has no partner.
+    lines = [x[:, :length] for length in (127, 128, 129, 256, 257, 700)]
+    calls = [(prim, line) for line in lines for prim in (ArgSort(1), ArgSort(1, True), TopK(5, True))]
+    calls += [(ArgSort(0), x.T), (TopK(300, False), x), (TopK(0, False), x), (TopK(700, True), lines[-1])]
+    gpu.host_runs.clear()
+    for (prim, line), (found, expected) in zip(calls, run_together(gpu, calls), strict=True):
+        np.testing.assert_array_equal(found, expected, f"{prim} of {line.shape}", strict=True)
+    assert not gpu.host_runs
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "gains", "dtype", "kind"),
+    [
+        ((4, 3, 2, 5), (0, 2, 3), (1, 3, 1, 1), np.float32, "batchnorm"),
+        ((6, 3), (0,), (3,), np.float16, "batchnorm"),
+        ((2, 3, 4, 2), (2, 3), (4, 2), np.float32, "layernorm"),
+        ((2, 3, 8), (2,), (3, 1), np.float32, None),
+    ],
+)
+def test_norms_go_to_cudnn_where_it_has_them(shape, axes, gains, dtype, kind):
+    rng = np.random.default_rng(0)
+    (x, grad), (weight, bias) = (
+        rng.normal(size=(2, *shape)).astype(dtype),
+        rng.random((2, *gains), np.float32),
+    )
+    with stand_in_gpus(cudnn=True):
+        gpu = devices.gpu(0)
+        forward = Normalize(axes, 1e-3)(x, weight, bias)
+        calls = [(Normalize, x, weight, bias), (NormalizeGrad, grad, x, *forward[1:], weight)]
+        for prim, *args in calls:
+            found = prim(axes, 1e-3)(*map(gpu.put, args))
+            assert_same(list(map(concrete, found)), prim(axes, 1e-3)(*args), slack=4)
+        kinds = {problem.kind for problem in gpu.driver.problems}
+        assert kinds == ({kind, f"{kind}_backward"} if kind else set())
 
 
 def test_wide_indices_and_small_grids(monkeypatch):

@@ -17,7 +17,6 @@ from megengine.data.dataset import ArrayDataset
 from megengine.jit import trace
 from megengine.utils.comp_graph_tools import GraphInference
 from megengine.utils.dlpack import from_dlpack, to_dlpack
-from tensorkiln import embeddings
 from tensorkiln.core.errors import BoundsError, DeviceError, DeviceMemoryError
 from tensorkiln.core.primitive import overwrite
 from tensorkiln.core.values import Handle, concrete
@@ -70,7 +69,7 @@ def test_training_matches_the_cpu(mode):
         assert all(devices.gpu_of(parameter.value) == 0 for parameter in parameters)
         assert not gpu.host_runs
         assert {problem.kind for problem in gpu.driver.problems} == (
-            {"fprop", "wgrad"} if mode == "cudnn" else set()
+            {"fprop", "wgrad", "batchnorm", "batchnorm_backward"} if mode == "cudnn" else set()
         )
         assert (gpu.driver.replays >= 2) == (mode in ("traced", "without_host"))
         assert gpu.driver.captures <= 2
@@ -178,6 +177,40 @@ def test_a_bad_index_raises_and_changes_nothing(two_gpus):
     np.testing.assert_array_equal(x[mge.tensor([-1, 0])].numpy(), DATA[::-1])
 
 
+def test_draws_are_made_on_the_gpu():
+    def draw():
+        rng, size = mge.random.RNG(0), (500,)
+        rates = mge.tensor([0.5, 30])
+        return [
+            rng.uniform(2, 3, size),
+            rng.normal(1, 2, size),
+            rng.beta(2, 3, size),
+            rng.poisson(rates, 250),
+        ]
+
+    with stand_in_gpus(0):
+        expected = [x.numpy() for x in draw()]
+    with stand_in_gpus():
+        gpu = devices.gpu(0)
+        assert_alike([x.numpy() for x in draw()], expected)
+        order = mge.random.permutation(500).numpy()
+        assert sorted(order) == list(range(500)) != list(order)
+        assert gpu.driver.largest_upload <= 8 and not gpu.host_runs
+        assert mge.random.gamma(mge.tensor([1.0, 2.0], device="cpu0")).device.physical_name == "cpu0:0"
+
+
+@pytest.mark.parametrize("without_host", [False, True])
+def test_a_trace_draws_afresh(two_gpus, without_host):
+    def noisy(x):
+        return x + mge.random.uniform(size=(2, 3))
+
+    def draws(function):
+        mge.random.seed(0)
+        return [function(mge.tensor(DATA)).numpy() for _ in range(4)]
+
+    assert_alike(draws(trace(noisy, without_host=without_host)), draws(noisy))
+
+
 def test_load_maps_devices(two_gpus):
     mge.save(mge.tensor(DATA, device="gpu1"), file := io.BytesIO())
 
@@ -208,19 +241,6 @@ def test_state_that_is_still_on_the_host_takes_its_step(two_gpus):
         overwrite(MomentumStep(False), [parameter, velocity], two_gpus[0].put(DATA), *settings)
     np.testing.assert_array_equal(concrete(velocity.value), 1.5 * DATA)
     np.testing.assert_array_equal(concrete(parameter.value), -1.5 * DATA)
-
-
-def test_embedding_tables_stay_on_the_host(two_gpus):
-    tables = embeddings.TableBatchedEmbedding([(1000, 16)], pooling="sum", optimizer="sgd", lr=0.5)
-    expected = tables.weights(0)
-    mge.device.reset_max_memory_stats()
-    with GradManager().attach(tables.parameters()) as manager:
-        pooled = tables(mge.tensor([7, 7, 912]), mge.tensor([0, 2, 3]))
-        manager.backward(pooled.sum())
-    np.testing.assert_allclose(pooled.numpy(), [2 * expected[7], expected[912]], rtol=1e-6)
-    expected[[7, 912]] -= [[1], [0.5]]
-    np.testing.assert_allclose(tables.weights(0), expected, rtol=1e-6)
-    assert mge.device.get_max_allocated_memory() < expected.nbytes
 
 
 def test_a_dumped_trace_has_the_weights_from_the_gpu(two_gpus, tmp_path):

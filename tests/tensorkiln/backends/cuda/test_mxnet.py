@@ -42,6 +42,18 @@ def test_data_parallel_training_matches_the_cpu(two_gpus, hybridize):
         np.testing.assert_allclose(actual.asnumpy(), wanted.asnumpy(), atol=1e-5)
 
 
+def test_draws_are_made_on_their_context(two_gpus):
+    def draw(ctx):
+        mx.random.seed(0)
+        random = mx.nd.random
+        found = [each(shape=500, ctx=ctx) for each in (random.uniform, random.normal, random.gamma)]
+        return [*found, random.randint(0, 9, 500, ctx=ctx), random.shuffle(found[0])]
+
+    for found, expected in zip(draw(mx.gpu(1)), draw(mx.cpu()), strict=True):
+        np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), atol=1e-5, rtol=1e-5)
+    assert two_gpus[1].driver.largest_upload <= 8 and not two_gpus[1].host_runs
+
+
 def test_arrays_move_and_do_not_mix(two_gpus):
     x = mx.nd.array(DATA)
     x.attach_grad()

@@ -19,7 +19,7 @@ from ...prims.table import LAYOUTS, all_rows
 
 ROWS = [row for row in all_rows() if row.args]
 IS_REAL = devices.gpu_count() > 0
-HOST_ONLY = {"inverse", "svd", "suppress", "look_up_bags", "sample_weight_grad", "step_rows"}
+HOST_ONLY = {"inverse", "svd", "suppress"}
 
 
 def variants(number):
