@@ -2,9 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from tensorkiln.mxnet_ops import REQUIRED, Operator, lookup
+from tensorkiln.mxnet_ops import REQUIRED, UNSUPPORTED, Operator, lookup
+
+
+def missing_contrib_operator(name: str) -> NoReturn:
+    """The `__getattr__` of the `contrib` modules."""
+    if f"_contrib_{name}".startswith(UNSUPPORTED):
+        raise AttributeError(f"MXNet's operator contrib.{name} is not supported")
+    raise AttributeError(f"contrib has no attribute {name!r}")
 
 
 def split_arguments(op: Operator, args: Sequence[Any], kwargs: dict[str, Any], kind: type) -> Sequence[Any]:

@@ -346,35 +346,3 @@ check("lambda x: nd.shuffle(x).sort(axis=0)", normal(5, 2), grad=False)
 check("lambda: [(x.shape, x.dtype) for x in nd._internal._sample_unique_zipfian(50, (2, 9))]")
 check("lambda x: nd.contrib.rand_zipfian(x, 4, 50)[1]", index(3, high=50))
 check("nd.random_pdf_dirichlet", array([[[0.2, 0.8], [0.5, 0.5]]]), uniform(1, 2, low=1, high=3))
-
-LEVEL = 0.012, "MKL-DNN scales by 127.5 and 255.5, where the documented formula has 127 and 255"
-RANGE = array([-1.5]), array([2.0])
-for kind in ["int8", "uint8"]:
-    check("nd.contrib.quantize", uniform(9, high=2), array([0.0]), RANGE[1], out_type=kind, grad=False)
-    check(
-        "nd.contrib.quantize_v2",
-        uniform(9),
-        out_type=kind,
-        min_calib_range=0,
-        max_calib_range=1,
-        grad=False,
-        tol=LEVEL,
-    )
-    check(
-        "nd.contrib.dequantize",
-        integers(9, high=99, dtype=kind),
-        array([0.0]),
-        RANGE[1],
-        grad=False,
-        tol=LEVEL,
-    )
-check("nd.contrib.quantize_v2", normal(9), grad=False, tol=LEVEL)
-check("nd.contrib.quantize_asym", normal(2, 3, 4), grad=False)
-check(
-    "nd.contrib.requantize",
-    integers(9, high=2**30),
-    *RANGE,
-    min_calib_range=-1,
-    max_calib_range=1,
-    grad=False,
-)

@@ -20,6 +20,8 @@ BEYOND_THE_ORIGINAL = {
     "its mx.nd cannot pass their states": "BatchNorm_v1 IdentityAttachKLSparseReg",
     "it cannot call them alone": "_contrib_backward_gradientmultiplier _contrib_backward_hawkesll "
     "_contrib_backward_index_copy _contrib_backward_quadratic",
+    "only its own passes make them, so saved files test them": "_contrib_quantized_rnn _sg_mkldnn_conv "
+    "_sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt",
     "it lacks them": "_npi_floor_divide _npi_floor_divide_scalar _npi_rfloor_divide_scalar",
 }
 
@@ -44,7 +46,7 @@ def calls():
     with pytest.MonkeyPatch.context() as patch, use_backend(ReferenceBackend()):
         patch.setattr(Operator, "call", noting_call)
         patch.setattr(Operator, "check_count", noting_use)
-        for family in "arrays", "layers", "numpy", "tensors", "vision":
+        for family in "arrays", "int8", "layers", "numpy", "tensors", "vision":
             for case in cases_of(f"mx_{family}").values():
                 with contextlib.suppress(Exception):
                     case.run()

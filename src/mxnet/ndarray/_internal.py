@@ -31,7 +31,8 @@ __all__ = [
     "_rminus_scalar", "_rmod_scalar", "_rnn_param_concat", "_rpower_scalar", "_sample_exponential",
     "_sample_gamma", "_sample_generalized_negative_binomial", "_sample_multinomial",
     "_sample_negative_binomial", "_sample_normal", "_sample_poisson", "_sample_uniform",
-    "_sample_unique_zipfian", "_scatter_set_nd", "_shuffle", "_slice_assign", "_slice_assign_scalar",
+    "_sample_unique_zipfian", "_scatter_set_nd", "_sg_mkldnn_conv", "_sg_mkldnn_fully_connected",
+    "_sg_mkldnn_selfatt_qk", "_sg_mkldnn_selfatt_valatt", "_shuffle", "_slice_assign", "_slice_assign_scalar",
     "_split_v2", "_square_sum", "_sub", "_unravel_index", "_zeros", "_zeros_without_dtype",
 ]
 
@@ -169,6 +170,10 @@ _sample_poisson = ArrayFunction("_sample_poisson", NDArray)
 _sample_uniform = ArrayFunction("_sample_uniform", NDArray)
 _sample_unique_zipfian = ArrayFunction("_sample_unique_zipfian", NDArray)
 _scatter_set_nd = ArrayFunction("_scatter_set_nd", NDArray)
+_sg_mkldnn_conv = ArrayFunction("_sg_mkldnn_conv", NDArray)
+_sg_mkldnn_fully_connected = ArrayFunction("_sg_mkldnn_fully_connected", NDArray)
+_sg_mkldnn_selfatt_qk = ArrayFunction("_sg_mkldnn_selfatt_qk", NDArray)
+_sg_mkldnn_selfatt_valatt = ArrayFunction("_sg_mkldnn_selfatt_valatt", NDArray)
 _shuffle = ArrayFunction("_shuffle", NDArray)
 _slice_assign = ArrayFunction("_slice_assign", NDArray)
 _slice_assign_scalar = ArrayFunction("_slice_assign_scalar", NDArray)

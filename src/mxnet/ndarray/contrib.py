@@ -7,6 +7,7 @@ from typing import Any
 from tensorkiln.mxnet_ops import lookup
 
 from ..context import Context
+from ..operator_calls import missing_contrib_operator
 from . import creation, op, random
 from .dispatch import call
 from .gen_contrib import *  # noqa: F403
@@ -162,3 +163,6 @@ def multi_mp_lamb_update(
     kwargs |= {"learning_rates": lrs, "wds": wds, "step_count": step_count, "out": out}
     groups = [weights, grads, mean, var, weights32]
     return _step("_multi_mp_lamb_update", groups, None, num_tensors=num_tensors or len(weights), **kwargs)
+
+
+__getattr__ = missing_contrib_operator

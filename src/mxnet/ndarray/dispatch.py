@@ -205,7 +205,7 @@ def invoke(
         found = op.call(values, attributes, Run(modes.training, StreamOn(stream, gpu(ctx.device_id))))
     else:
         found = op.call(values, attributes, _RUNS[modes.training] if op.takes_run else None)
-    if type(found) is not tuple:
+    if not isinstance(found, tuple):
         if out is None and not recording and not started:
             array = _new(cls)
             array._cell, array._window, array._entry, array.writable = Cell(found, ctx), None, None, True

@@ -15,7 +15,10 @@ __all__ = [
     "dequantize", "div_sqrt_dim", "edge_id", "fft", "getnnz", "gradientmultiplier", "group_adagrad_update",
     "hawkesll", "ifft", "index_array", "index_copy", "interleaved_matmul_encdec_qk",
     "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt",
-    "quadratic", "quantize", "quantize_asym", "quantize_v2", "requantize", "round_ste", "sign_ste",
+    "quadratic", "quantize", "quantize_asym", "quantize_v2", "quantized_act", "quantized_batch_norm",
+    "quantized_concat", "quantized_conv", "quantized_elemwise_add", "quantized_elemwise_mul",
+    "quantized_embedding", "quantized_flatten", "quantized_fully_connected", "quantized_pooling",
+    "quantized_rnn", "requantize", "round_ste", "sign_ste",
 ]
 
 AdaptiveAvgPooling2D = ArrayFunction("_contrib_AdaptiveAvgPooling2D", NDArray)
@@ -69,6 +72,17 @@ quadratic = ArrayFunction("_contrib_quadratic", NDArray)
 quantize = ArrayFunction("_contrib_quantize", NDArray)
 quantize_asym = ArrayFunction("_contrib_quantize_asym", NDArray)
 quantize_v2 = ArrayFunction("_contrib_quantize_v2", NDArray)
+quantized_act = ArrayFunction("_contrib_quantized_act", NDArray)
+quantized_batch_norm = ArrayFunction("_contrib_quantized_batch_norm", NDArray)
+quantized_concat = ArrayFunction("_contrib_quantized_concat", NDArray)
+quantized_conv = ArrayFunction("_contrib_quantized_conv", NDArray)
+quantized_elemwise_add = ArrayFunction("_contrib_quantized_elemwise_add", NDArray)
+quantized_elemwise_mul = ArrayFunction("_contrib_quantized_elemwise_mul", NDArray)
+quantized_embedding = ArrayFunction("_contrib_quantized_embedding", NDArray)
+quantized_flatten = ArrayFunction("_contrib_quantized_flatten", NDArray)
+quantized_fully_connected = ArrayFunction("_contrib_quantized_fully_connected", NDArray)
+quantized_pooling = ArrayFunction("_contrib_quantized_pooling", NDArray)
+quantized_rnn = ArrayFunction("_contrib_quantized_rnn", NDArray)
 requantize = ArrayFunction("_contrib_requantize", NDArray)
 round_ste = ArrayFunction("_contrib_round_ste", NDArray)
 sign_ste = ArrayFunction("_contrib_sign_ste", NDArray)

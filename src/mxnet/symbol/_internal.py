@@ -31,7 +31,8 @@ __all__ = [
     "_rminus_scalar", "_rmod_scalar", "_rnn_param_concat", "_rpower_scalar", "_sample_exponential",
     "_sample_gamma", "_sample_generalized_negative_binomial", "_sample_multinomial",
     "_sample_negative_binomial", "_sample_normal", "_sample_poisson", "_sample_uniform",
-    "_sample_unique_zipfian", "_scatter_set_nd", "_shuffle", "_slice_assign", "_slice_assign_scalar",
+    "_sample_unique_zipfian", "_scatter_set_nd", "_sg_mkldnn_conv", "_sg_mkldnn_fully_connected",
+    "_sg_mkldnn_selfatt_qk", "_sg_mkldnn_selfatt_valatt", "_shuffle", "_slice_assign", "_slice_assign_scalar",
     "_split_v2", "_square_sum", "_sub", "_unravel_index", "_zeros", "_zeros_without_dtype",
 ]
 
@@ -169,6 +170,10 @@ _sample_poisson = SymbolFunction("_sample_poisson", Symbol)
 _sample_uniform = SymbolFunction("_sample_uniform", Symbol)
 _sample_unique_zipfian = SymbolFunction("_sample_unique_zipfian", Symbol)
 _scatter_set_nd = SymbolFunction("_scatter_set_nd", Symbol)
+_sg_mkldnn_conv = SymbolFunction("_sg_mkldnn_conv", Symbol)
+_sg_mkldnn_fully_connected = SymbolFunction("_sg_mkldnn_fully_connected", Symbol)
+_sg_mkldnn_selfatt_qk = SymbolFunction("_sg_mkldnn_selfatt_qk", Symbol)
+_sg_mkldnn_selfatt_valatt = SymbolFunction("_sg_mkldnn_selfatt_valatt", Symbol)
 _shuffle = SymbolFunction("_shuffle", Symbol)
 _slice_assign = SymbolFunction("_slice_assign", Symbol)
 _slice_assign_scalar = SymbolFunction("_slice_assign_scalar", Symbol)

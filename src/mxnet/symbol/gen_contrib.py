@@ -15,7 +15,10 @@ __all__ = [
     "dequantize", "div_sqrt_dim", "edge_id", "fft", "getnnz", "gradientmultiplier", "group_adagrad_update",
     "hawkesll", "ifft", "index_array", "index_copy", "interleaved_matmul_encdec_qk",
     "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt",
-    "quadratic", "quantize", "quantize_asym", "quantize_v2", "requantize", "round_ste", "sign_ste",
+    "quadratic", "quantize", "quantize_asym", "quantize_v2", "quantized_act", "quantized_batch_norm",
+    "quantized_concat", "quantized_conv", "quantized_elemwise_add", "quantized_elemwise_mul",
+    "quantized_embedding", "quantized_flatten", "quantized_fully_connected", "quantized_pooling",
+    "quantized_rnn", "requantize", "round_ste", "sign_ste",
 ]
 
 AdaptiveAvgPooling2D = SymbolFunction("_contrib_AdaptiveAvgPooling2D", Symbol)
@@ -69,6 +72,17 @@ quadratic = SymbolFunction("_contrib_quadratic", Symbol)
 quantize = SymbolFunction("_contrib_quantize", Symbol)
 quantize_asym = SymbolFunction("_contrib_quantize_asym", Symbol)
 quantize_v2 = SymbolFunction("_contrib_quantize_v2", Symbol)
+quantized_act = SymbolFunction("_contrib_quantized_act", Symbol)
+quantized_batch_norm = SymbolFunction("_contrib_quantized_batch_norm", Symbol)
+quantized_concat = SymbolFunction("_contrib_quantized_concat", Symbol)
+quantized_conv = SymbolFunction("_contrib_quantized_conv", Symbol)
+quantized_elemwise_add = SymbolFunction("_contrib_quantized_elemwise_add", Symbol)
+quantized_elemwise_mul = SymbolFunction("_contrib_quantized_elemwise_mul", Symbol)
+quantized_embedding = SymbolFunction("_contrib_quantized_embedding", Symbol)
+quantized_flatten = SymbolFunction("_contrib_quantized_flatten", Symbol)
+quantized_fully_connected = SymbolFunction("_contrib_quantized_fully_connected", Symbol)
+quantized_pooling = SymbolFunction("_contrib_quantized_pooling", Symbol)
+quantized_rnn = SymbolFunction("_contrib_quantized_rnn", Symbol)
 requantize = SymbolFunction("_contrib_requantize", Symbol)
 round_ste = SymbolFunction("_contrib_round_ste", Symbol)
 sign_ste = SymbolFunction("_contrib_sign_ste", Symbol)

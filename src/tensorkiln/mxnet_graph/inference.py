@@ -69,6 +69,10 @@ def _own_dtype(node: Node) -> DType | None:
     return found if isinstance(found, np.dtype) else None
 
 
+def _states_dtypes(node: Node) -> bool:
+    return not node.subgraphs and node.op.output_dtypes is not None
+
+
 class Inference:
     """What is known of each value, given the shapes and dtypes of some variables.
 
@@ -139,7 +143,7 @@ class Inference:
         own = _own_dtype(node)
         lead = inputs[node.kind == "where"] if inputs else None
         first = known.get(lead) if lead else dtypes.float32
-        if first is None and own is None and not node.subgraphs:
+        if first is None and own is None and not node.subgraphs and not _states_dtypes(node):
             # The parameters of normalisation stay float32 beside float16 data, so they say nothing of it.
             peers = [known.get(key) for key in inputs if node.op.dtypes is None]
             first = next((x for x in (known.get(outputs[0]), *peers) if x in dtypes.FLOATS), None)
@@ -150,8 +154,14 @@ class Inference:
                 else node.op.input_dtypes(node.attributes, first, len(inputs))
             )
             for key, dtype in zip(inputs, implied, strict=False):
+                # What an earlier operator makes is for that operator to say.
+                if isinstance(key, str) or not _states_dtypes(key[0]):
+                    known.setdefault(key, dtype)
+        if not node.subgraphs and node.op.output_dtypes is not None:
+            results = () if first is None else node.op.output_dtypes(node.attributes, first)
+            for key, dtype in zip(outputs, results, strict=False):
                 known.setdefault(key, dtype)
-        if (result := first if own is None else own) is not None:
+        elif (result := first if own is None else own) is not None:
             for key in outputs:
                 known.setdefault(key, result)
 

@@ -14,9 +14,11 @@ from ..formats.errors import FileFormatError
 from ..formats.mxnet.symbols import VARIABLE, GraphRecord, NodeRecord, read_symbol, write_symbol
 from ..mxnet_ops import Attributes, Operator, lookup
 from ..mxnet_ops.attributes import as_dtype, parser_for
+from ..mxnet_ops.fused import Link
 
 # The operators that have subgraphs, with how many.
 CONTROL_FLOW = {"_foreach": 1, "_while_loop": 2, "_cond": 3}
+_FUSED = "_sg_mkldnn_"
 _MOST_OUTPUTS = 1 << 16
 
 serials = itertools.count()
@@ -31,7 +33,9 @@ class Node:
         subgraphs: Sequence[Graph] = (),
     ) -> None:  # fmt: skip
         self.kind, self.name, self.attrs = kind, name, dict(attrs)
-        self.inputs, self.subgraphs = tuple(inputs), tuple(subgraphs)
+        self.inputs, self.written_subgraphs = tuple(inputs), tuple(subgraphs)
+        # The subgraph of a fused operator only says what it computes.
+        self.subgraphs = () if kind.startswith(_FUSED) else self.written_subgraphs
         self.is_variable = kind == VARIABLE
         self.serial = next(serials)
 
@@ -41,7 +45,12 @@ class Node:
 
     @functools.cached_property
     def attributes(self) -> Attributes:
-        return {} if self.is_variable or self.subgraphs else self.op.parse(self.attrs)
+        if self.is_variable or self.subgraphs:
+            return {}
+        if "chain" not in self.op.defaults:
+            return self.op.parse(self.attrs)
+        links = [node for graph in self.written_subgraphs for node in graph.nodes if not node.is_variable]
+        return self.op.parse({**self.attrs, "chain": tuple(Link(node.op, node.attributes) for node in links)})
 
     @functools.cached_property
     def output_names(self) -> list[str]:
@@ -98,7 +107,7 @@ class Node:
         return () if self.is_variable else self.op.updated_inputs(self.attributes)
 
     def with_inputs(self, inputs: Sequence[Entry], name: str | None = None) -> Node:
-        return Node(self.kind, name or self.name, self.attrs, inputs, self.subgraphs)
+        return Node(self.kind, name or self.name, self.attrs, inputs, self.written_subgraphs)
 
     def check(self) -> None:
         """Raise unless the operator exists, and its attributes and inputs suit it."""
@@ -230,7 +239,7 @@ class Graph:
                 continue
             inputs = tuple((places[source], index) for source, index in node.inputs)
             places[node] = len(records)
-            subgraphs = tuple(graph.to_record() for graph in node.subgraphs)
+            subgraphs = tuple(graph.to_record() for graph in node.written_subgraphs)
             records.append(NodeRecord(node.kind, node.name, node.attrs, inputs, subgraphs))
         return GraphRecord(
             tuple(records), tuple((places[node], index) for node, index in self.heads), attrs or {}
@@ -241,7 +250,7 @@ class Graph:
 
 
 def _count_outputs(record: NodeRecord) -> int:
-    if record.subgraphs:
+    if record.op in CONTROL_FLOW:
         return int(record.attrs["num_outputs"])
     op = lookup(record.op)
     shown = len(op.output_names(op.parse(record.attrs)))

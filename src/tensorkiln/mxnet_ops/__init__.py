@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     creation,
     custom,
     detection,
+    fused,
     images,
     layers,
     linalg,
@@ -15,6 +16,7 @@ from . import (  # noqa: F401
     numpy_arrays,
     pooling,
     products,
+    quantized,
     rearranging,
     reductions,
     regions,
@@ -26,11 +28,23 @@ from . import (  # noqa: F401
     warping,
 )
 from .attributes import as_text
-from .table import OPERATORS, REQUIRED, Attributes, KeyedStream, Operator, Results, Run, lookup, namespace
+from .table import (
+    OPERATORS,
+    REQUIRED,
+    UNSUPPORTED,
+    Attributes,
+    KeyedStream,
+    Operator,
+    Results,
+    Run,
+    lookup,
+    namespace,
+)
 
 __all__ = [
     "OPERATORS",
     "REQUIRED",
+    "UNSUPPORTED",
     "Attributes",
     "KeyedStream",
     "Operator",

@@ -30,6 +30,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED = inspect.Parameter.empty
 # Operators whose names begin with one of these are found in the module of that name, without the prefix.
 NAMESPACES = ("contrib", "linalg", "random", "image", "sparse", "npx__image", "npx", "npi", "np")
+# The starts of the names of the original's operators that may be missing here. docs/mxnet.md lists them.
+UNSUPPORTED = (
+    "_contrib_dgl_",
+    "_contrib_intgemm_",
+    "_contrib_calibrate_entropy",
+    "_npi_",
+    "_Native",
+    "_NDArray",
+)
 
 
 class Run(NamedTuple):
@@ -37,6 +46,9 @@ class Run(NamedTuple):
 
     training: bool
     stream: Stream
+
+
+PREDICTING = Run(False, Stream(0))
 
 
 class KeyedStream(Stream):
@@ -74,6 +86,8 @@ class Operator:
     shapes: Callable[[Attributes, Shapes], Mapping[str, Shape]] | None = None
     # (attributes, dtype of the first input) to the dtypes of the inputs that do not share it, by name.
     dtypes: Callable[[Attributes, DType], Mapping[str, DType]] | None = None
+    # The same to the dtypes of the outputs, where those are neither its `dtype` attribute nor the input's.
+    output_dtypes: Callable[[Attributes, DType], Sequence[DType]] | None = None
     # The initializers of the variables that a symbol makes for missing inputs, as JSON, by name.
     initializers: Mapping[str, str] | None = None
     # True if it reads its inputs' numbers on the host, so that it cannot be traced.
@@ -251,7 +265,10 @@ def operator(names: str, **details: Any) -> Callable[[Function], Function]:
 def lookup(name: str) -> Operator:
     found = OPERATORS.get(name)
     if found is None:
-        raise ArgumentError(f"there is no operator named {name!r}")
+        known = name.startswith(UNSUPPORTED)
+        raise ArgumentError(
+            f"MXNet's operator {name} is not supported" if known else f"there is no operator named {name!r}"
+        )
     return found
 
 

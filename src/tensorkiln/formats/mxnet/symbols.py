@@ -24,7 +24,7 @@ _IMPLIED_INPUTS = {
 
 @dataclass(frozen=True, slots=True)
 class NodeRecord:
-    """A variable, if `op` is `VARIABLE`. Only control flow has subgraphs."""
+    """A variable, if `op` is `VARIABLE`. Only control flow and fused operators have subgraphs."""
 
     op: str
     name: str
