@@ -45,6 +45,8 @@ class Primitive(Generic[Out], metaclass=_Interned):
     is_view: ClassVar[bool] = False
     # True if each application counts, as a host callback's or a collective's: it is never folded or merged.
     has_effects: ClassVar[bool] = False
+    # True if a traced call may put that effect off until numbers are needed, keeping the order of effects.
+    may_wait: ClassVar[bool] = False
 
     plans: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     # What the tape has learnt from `keeps`, by the operands that need gradients.

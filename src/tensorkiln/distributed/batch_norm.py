@@ -22,6 +22,13 @@ from .group import Group
 
 
 @dataclass(frozen=True)
+class _LayerSum(SumOverRanks):
+    """A trace runs the sums of all its layers from one compiled plan, and not one by one from Python."""
+
+    may_wait = True
+
+
+@dataclass(frozen=True)
 class _PowerSums(Composite[Value]):
     """The sums of 1, x and x^2 over `axes`, along the first of them. In float64 they can be subtracted."""
 
@@ -97,7 +104,7 @@ class SyncNormalize(Normalize):
         return self.decompose(*args)
 
     def decompose(self, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
-        sums = SumOverRanks("all_reduce_sum (batch norm statistics)", self.group)(_PowerSums(self.axes)(x))
+        sums = _LayerSum("all_reduce_sum (batch norm statistics)", self.group)(_PowerSums(self.axes)(x))
         return _NormalizeBySums(self.eps)(x, sums, weight, bias)
 
     def keeps(self, needed: Sequence[bool]) -> Kept:
@@ -113,7 +120,7 @@ class SyncNormalize(Normalize):
             if grad[1] is not None or grad[2] is not None:
                 direct = Concat(0)(or_zeros(grad[1], mean), mul(or_zeros(grad[2], variance), 2))
                 terms = sub(terms, div(direct, count))
-            terms = SumOverRanks("all_reduce_sum (batch norm gradient)", self.group)(terms)
+            terms = _LayerSum("all_reduce_sum (batch norm gradient)", self.group)(terms)
             by_x = _InputGradient()(by_y, x, mean, gain, terms)
         return [by_x, sum_to(by_weight, weight.shape), sum_to(by_bias, weight.shape)]
 

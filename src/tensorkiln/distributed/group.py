@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core import dtypes, host_state
+from ..core import dtypes
 from ..core.errors import ArgumentError
-from ..core.interpreter import stack
 from ..core.values import Array, Spec, spec_of
 from . import job as jobs
 from .errors import MismatchError
+from .traced import catch_up
 from .transport import Transport, factories, narrowed, transport_name
 
 Item = TypeVar("Item")
@@ -91,16 +91,6 @@ def world() -> Group:
 @functools.cache
 def _first_ranks(size: int) -> Group:
     return Group(tuple(range(size)))
-
-
-def catch_up() -> None:
-    """Before Python itself talks to other ranks: run what a trace has put off, and rule out skipping this."""
-    host_state.needs_python()
-    if stack.get():
-        from ..runtime.replay.checked import current_session
-
-        if (session := current_session()) is not None:
-            session.interrupt()
 
 
 @functools.lru_cache(maxsize=4096)

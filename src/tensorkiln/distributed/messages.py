@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ..core.errors import ArgumentError
 from ..core.values import Spec, Value, concrete, spec_of
 from . import job as jobs
-from .group import catch_up, collect, post, world
+from .group import collect, post, world
+from .traced import catch_up
 from .ties import MaybeValue, Recordings, tied
 from .transport import transport_name
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.errors import ArgumentError
 from .errors import RankError
+from .traced import catch_up
 
 
 class Store:
@@ -31,8 +32,12 @@ class StoreClient:
     """Waits for keys in a store that `apply` reaches. `deserted` says that nobody is left to set one."""
 
     def __init__(self, apply: Callable[..., list[Any]], deserted: Callable[[], bool] = lambda: False) -> None:
-        self._apply, self._deserted = apply, deserted
+        self._reach, self._deserted = apply, deserted
         self._broadcasts: collections.Counter[str] = collections.Counter()
+
+    def _apply(self, *args: Any) -> list[Any]:
+        catch_up()
+        return self._reach(*args)
 
     def _await(self, action: str, key: str, ready: Callable[[Any], bool] = lambda value: True) -> Any:
         nap = 0.0005

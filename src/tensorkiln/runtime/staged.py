@@ -1,10 +1,12 @@
 """Graphs that call back into Python, as compiled stages with one effect after each."""
 
+import collections
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..core.primitive import Primitive
 from ..core.values import Handle, Value
+from ..graph.cost import size_in_bytes
 from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
 from .compile import Executable
 
@@ -34,7 +36,7 @@ class StagedExecutable:
             if isinstance(node.op, Result):
                 self._results.setdefault(node.args[0], []).append(node)
         effects = [node for node in nodes if isinstance(node.op, Primitive) and node.op.has_effects]
-        bodies = self._partition(effects)
+        bodies = self._partition(nodes, effects)
         self._last_reads = reads_of(bodies[-1], graph.outputs, graph.inputs[:updated])
         self._last = compiler(subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
         self._stages: list[_Stage] = []
@@ -50,13 +52,27 @@ class StagedExecutable:
             executable = compiler(subgraph(body, reads, writes), 0) if writes else None
             self._stages.insert(0, _Stage(executable, reads, writes, effect))
 
-    def _partition(self, effects: Sequence[Node]) -> list[list[Node]]:
-        """The nodes to compute before each effect, and then the rest; each as late as it can be."""
+    def _partition(self, nodes: Sequence[Node], effects: Sequence[Node]) -> list[list[Node]]:
+        """The nodes to compute before each effect, and then the rest; most as late as they can be."""
         known = set(self.graph.inputs)
+        shrinkers: dict[Node, list[Node]] = collections.defaultdict(list)
+        for node in nodes:
+            if isinstance(node.op, Primitive) and not node.op.has_effects and not node.op.is_view:
+                for arg in node.args:
+                    if size_in_bytes(arg.spec) > 2 * size_in_bytes(node.spec):
+                        shrinkers[arg].append(node)
         bodies = []
         for effect in [*effects, None]:
             roots = self.graph.outputs if effect is None else effect.args
             body = in_order(roots, lambda node: node in known or isinstance(node.op, Constant))
+            known.update(body)
+            # A filter's gradient, say, would otherwise keep its large operands alive until the end.
+            body += [
+                user
+                for node in body
+                for user in shrinkers.get(node, ())
+                if user not in known and all(x in known or isinstance(x.op, Constant) for x in user.args)
+            ]
             # The results of one primitive all come from the same stage.
             body = list(dict.fromkeys(part for node in body for part in (node, *self._results.get(node, ()))))
             known.update(body)

@@ -7,10 +7,10 @@ from tensorkiln.distributed.batch_norm import (
     SyncNormalize,
     _GradientSums,
     _InputGradient,
+    _LayerSum,
     _NormalizeBySums,
     _PowerSums,
 )
-from tensorkiln.distributed.collectives import SumOverRanks
 from tensorkiln.distributed.group import Group
 
 from .table import Arg, Row, positive
@@ -29,7 +29,7 @@ def normalized(x, weight, bias):
 
 ROWS = [
     Row(_PowerSums((0,)), SHAPE, formula=power_sums, dtypes={float64}),
-    Row(SumOverRanks("sum", Group((0,))), SHAPE, formula=lambda x: x, **OPTIONS),
+    Row(_LayerSum("sum", Group((0,))), SHAPE, formula=lambda x: x, **OPTIONS),
     Row(
         _NormalizeBySums(0.0),
         (5, 2),

@@ -253,8 +253,8 @@ class Session(Interpreter):
         self._state += handles
 
     def can_defer(self, prim: Primitive[Any]) -> bool:
-        """Whether `prim` may run later. Effects may not: another process may be waiting for one."""
-        return not prim.has_effects and not isinstance(prim, CustomDerivative)
+        """Whether `prim` may run later. Most effects may not: another process may be waiting for one."""
+        return (prim.may_wait or not prim.has_effects) and not isinstance(prim, CustomDerivative)
 
     def _extend(self, prim: Primitive[Any], args: Sequence[Value], key: Sequence[Any]) -> Event | None:
         if not self.can_defer(prim):
@@ -275,10 +275,8 @@ class Session(Interpreter):
         return self.path[-1].following.setdefault(tuple(key), Event(prim, operands, spec))
 
     def _apply_now(self, prim: Primitive[Any], args: Sequence[Value]) -> Any:
-        if isinstance(prim, CustomDerivative):
-            return prim.evaluate(args)
-        if prim.has_effects and isinstance(prim, Composite):
-            # The work on either side of the effect is compiled with its neighbours.
+        if isinstance(prim, Composite) and (prim.has_effects or isinstance(prim, CustomDerivative)):
+            # Its own primitives come back here, to be compiled with their neighbours.
             return prim.evaluate(args)
         self.interrupt()
         with no_transforms():

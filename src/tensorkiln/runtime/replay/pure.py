@@ -12,9 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...core import host_state
-from ...core.primitive import Primitive
+from ...core.primitive import Composite, Primitive
 from ...core.values import Handle, Value, is_stored, spec_of
-from ...transforms.custom import CustomDerivative
 from ...transforms.tape import settled
 from .checked import Pending, Replay, Session
 from .handles import Watcher, peek, poke
@@ -186,7 +185,7 @@ class _Capture(Session):
         self.repeatable = False
 
     def can_defer(self, prim: Primitive[Any]) -> bool:
-        return not isinstance(prim, CustomDerivative)
+        return super().can_defer(prim) or not isinstance(prim, Composite)
 
     def read(self) -> None:
         self.on_read()

@@ -79,7 +79,7 @@ class Segment:
         # From a result to the input that it takes the place of.
         self.replaces = self._pair(stepped | unshared)
         self._varying.update(self.replaces.values())
-        self._has_effects = any(event.prim is not None and event.prim.has_effects for event in path)
+        self._effects = [event.prim for event in path if event.prim is not None and event.prim.has_effects]
 
     def _pair(self, spent: set[int]) -> dict[int, int]:
         """Match results with inputs that nobody needs afterwards, as `x - step` with `x`; nearest first."""
@@ -104,7 +104,7 @@ class Segment:
 
     def run(self, inputs: Inputs, passing: Collection[int]) -> Sequence[Value]:
         """The live results. `passing` has the ids of arrays that will differ next time, such as arguments."""
-        if not self.live and not self._has_effects:
+        if not self.live and not self._effects:
             return ()
         self.calls += 1
         self.last_run = self.budget.clock = self.budget.clock + 1
@@ -112,7 +112,7 @@ class Segment:
         if compiled is None:
             if self.calls == 1:
                 self.first_run = self.last_run
-            if not self.budget.admit(self) and not self._has_effects:
+            if not self.budget.admit(self) and all(prim.may_wait for prim in self._effects):
                 return self._interpret(inputs)
         elif compiled.fits(inputs):
             return compiled.run(inputs)
@@ -130,14 +130,15 @@ class Segment:
     def _interpret(self, inputs: Inputs) -> Sequence[Value]:
         if self._interpreted is None:
             nodes = tuple(Node(Input(index), (), spec) for index, spec in enumerate(self.specs))
-            results, _ = as_nodes(self.path, nodes)
-            self._interpreted = Graph(nodes, tuple(results[number] for number in self.live))
+            results, effects = as_nodes(self.path, nodes)
+            # As the first outputs, effects all run, and in their order.
+            self._interpreted = Graph(nodes, (*effects, *[results[number] for number in self.live]))
         # A table is too large to copy, even in a segment that is not worth compiling.
         state = {index: Handle(inputs[index]) for index in self._tables.intersection(self.replaces.values())}
         for index in state:
             inputs[index] = None
         try:
-            return evaluate(self._interpreted, inputs, state)
+            return evaluate(self._interpreted, inputs, state)[len(self._effects) :]
         finally:
             for index, handle in state.items():
                 inputs[index] = handle.value
