@@ -38,7 +38,7 @@ class _PowerSums(Composite[Value]):
         shape, count = reduced_shape(x.shape, self.axes), math.prod(x.shape[axis] for axis in self.axes)
         if not count:
             return full((3, *shape[1:]), 0, dtypes.float64)
-        mean, variance = (cast(moment, dtypes.float64) for moment in _moments(widen(x), self.axes))
+        mean, variance = (cast(moment, dtypes.float64) for moment in _moments(x, self.axes))
         squares = add(variance, mul(mean, mean))
         return Concat(0)(full(shape, count, dtypes.float64), mul(mean, count), mul(squares, count))
 
@@ -63,6 +63,7 @@ class _GradientSums(Composite[tuple[Value, ...]]):
     """`(g, x, mean, variance, weight, count)` to the gain, and this rank's terms and parameter gradients.
 
     As in `NormalizeGrad`, but the means are divided by the whole count, so that ranks can add them up.
+    Those terms are in float64, in which small sums travel.
     """
 
     multiple_results = True
@@ -74,7 +75,7 @@ class _GradientSums(Composite[tuple[Value, ...]]):
         plain, moment = _CentredSums(mean.shape).decompose(grad, x, mean)
         gain, by_weight = mul(weight, scale), mul(moment, scale)
         terms = Concat(0)(div(mul(plain, gain), count), div(mul(mul(by_weight, gain), scale), count))
-        return gain, terms, by_weight, plain
+        return gain, cast(terms, dtypes.float64), by_weight, plain
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class _InputGradient(Composite[Value]):
     """`(g, x, mean, gain, terms)` to g * gain - terms[0] - (x - mean) * terms[1]."""
 
     def decompose(self, grad: Value, x: Value, mean: Value, gain: Value, terms: Value) -> Value:
-        offset, slope = Split(0, (1, 1))(terms)
+        offset, slope = Split(0, (1, 1))(cast(terms, gain.dtype))
         return cast(sub(sub(mul(widen(grad), gain), offset), mul(sub(widen(x), mean), slope)), x.dtype)
 
 
@@ -119,7 +120,7 @@ class SyncNormalize(Normalize):
         if needed[0]:
             if grad[1] is not None or grad[2] is not None:
                 direct = Concat(0)(or_zeros(grad[1], mean), mul(or_zeros(grad[2], variance), 2))
-                terms = sub(terms, div(direct, count))
+                terms = sub(terms, cast(div(direct, count), terms.dtype))
             terms = _LayerSum("all_reduce_sum (batch norm gradient)", self.group)(terms)
             by_x = _InputGradient()(by_y, x, mean, gain, terms)
         return [by_x, sum_to(by_weight, weight.shape), sum_to(by_bias, weight.shape)]

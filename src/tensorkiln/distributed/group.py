@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core import dtypes
 from ..core.errors import ArgumentError
-from ..core.values import Array, Spec, spec_of
+from ..core.values import Array, Shape, Spec, spec_of
 from . import job as jobs
 from .errors import MismatchError
 from .traced import catch_up
@@ -23,7 +23,8 @@ Item = TypeVar("Item")
 _GREETING_TAG = 2
 # A sum of up to this many numbers travels with the check. More would slow every other collective.
 _MOST_CARRIED = 2048
-_CARRIED_DTYPES = dtypes.float32, dtypes.float64
+_CARRIED_DTYPES = dtypes.float64, dtypes.float32
+_NOTHING = np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ def _description(op: str, operand: str | Spec, transport: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
+def _description_of_sum(op: str, shape: Shape, dtype: dtypes.DType) -> str:
+    return _description(op, Spec(shape, dtype), "mpi")
+
+
+@functools.lru_cache(maxsize=4096)
 def _fingerprint(description: str) -> float:
     """A whole number that 65,536 ranks can add up exactly."""
     return float(int.from_bytes(hashlib.blake2b(description.encode(), digest_size=5).digest()) >> 3)
@@ -130,18 +136,18 @@ class Channel:
                     f"but rank {rank} is in the group {list(theirs)}"
                 )
 
-    def agree(self, description: str, carried: Array | None = None) -> Array:
+    def agree(self, description: str, carried: Array = _NOTHING) -> Array:
         """Wait for all ranks, and raise in each of them unless their descriptions are equal.
 
-        The result starts with the sum of the vectors `carried`. Whatever a rank means to do, it sends a
-        message of one size, so that ranks which disagree never confuse MPI.
+        Returns the sum of `carried`, in float64. Whatever a rank means to do, it sends a message of one
+        size, so that ranks which disagree never confuse MPI.
         """
         job, ranks, message = self._job, self._ranks, np.zeros(1 + self._room)
         message[0] = own = _fingerprint(description)
-        if carried is not None:
-            message[1 : 1 + carried.size] = carried
+        total = np.ndarray(carried.shape, message.dtype, message, message.itemsize)
+        total[...] = carried
         job.begun[ranks] += 1
-        request = self.communicator.Iallreduce(job.mpi.IN_PLACE, message)
+        request = self.communicator.Iallreduce(job.mpi.IN_PLACE, (message, job.mpi.DOUBLE))
         job.wait(request.Test, lambda: job.check_present(description, ranks, ranks, job.begun[ranks]))
         if message[0] != own * len(ranks):
             callers: dict[str, int] = {}
@@ -151,20 +157,17 @@ class Channel:
             raise MismatchError(
                 f"the ranks must make the same call with the same shape and dtype, but {calls}"
             )
-        return message[1:]
+        return total
 
     def sum(self, op: str, x: Array) -> Array:
         """The sum over the ranks, which must agree on `op`. Small ones take one round of messages."""
-        is_small = type(x) is np.ndarray and x.size <= _MOST_CARRIED and x.dtype in _CARRIED_DTYPES
-        if is_small and x.size <= self._room:
-            total = self.agree(_description(op, spec_of(x), "mpi"), x.ravel())
-            return narrowed(total[: x.size].reshape(x.shape), x.dtype)
-        transport = self.ready(op, x)
-        if is_small:
-            # Through the same arithmetic as every later time, so that equal operands give equal sums.
+        if type(x) is not np.ndarray or x.size > _MOST_CARRIED or x.dtype not in _CARRIED_DTYPES:
+            return self.ready(op, x).all_reduce(x, "sum")
+        description = _description_of_sum(op, x.shape, x.dtype)
+        if x.size > self._room:
+            self.agree(description)
             self._room = x.size
-            return self.sum(op, x)
-        return transport.all_reduce(x, "sum")
+        return narrowed(self.agree(description, x), x.dtype)
 
     def transport(self, name: str) -> Transport:
         if name not in self._transports:

@@ -7,8 +7,8 @@ from ..core.errors import ArgumentError
 from ..core.values import Spec, Value, concrete, spec_of
 from . import job as jobs
 from .group import collect, post, world
-from .traced import catch_up
 from .ties import MaybeValue, Recordings, tied
+from .traced import catch_up
 from .transport import transport_name
 
 _HEADER_TAG = 3

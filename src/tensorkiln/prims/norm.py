@@ -33,17 +33,20 @@ def _check_parameters(op: str, x: Spec, parameters: Sequence[Spec]) -> None:
 
 
 def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
-    """Mean and biased variance."""
-    count = _count(x, axes)
+    """Mean and biased variance, in at least float32."""
+    # Slices are taken before widening. A slice of the widened value would have all of that stored.
+    count, stored, x = _count(x, axes), x, widen(x)
     if axes == tuple(range(x.ndim - len(axes), x.ndim)) or x.size == 0:
         # Rows stay in cache, so a second pass over them is nearly free.
         # Measuring from the first element makes the mean of a constant row exact.
-        origin = stop_gradient(Slice(tuple(map(range, reduced_shape(x.shape, axes))))(x)) if x.size else 0
+        first = Slice(tuple(map(range, reduced_shape(x.shape, axes))))
+        origin = stop_gradient(widen(first(stored))) if x.size else 0
         mean = add(div(Sum(axes)(sub(x, origin)), count), origin)
         centred = sub(x, mean)
         return mean, div(Sum(axes)(mul(centred, centred)), count)
     # One pass. Measuring from the mean of a sample keeps E[d^2] - E[d]^2 from cancelling.
-    sample = Slice(tuple(range(0, n, -(-n // 4) if i in axes else 1) for i, n in enumerate(x.shape)))(x)
+    region = tuple(range(0, n, -(-n // 4) if i in axes else 1) for i, n in enumerate(x.shape))
+    sample = widen(Slice(region)(stored))
     origin = stop_gradient(div(Sum(axes)(sample), _count(sample, axes)))
     distance = sub(x, origin)
     offset, square = div(Sum(axes)(distance), count), div(Sum(axes)(mul(distance, distance)), count)
@@ -115,7 +118,7 @@ class Normalize(Composite[tuple[Value, ...]]):
         return x, statistic, statistic
 
     def decompose(self, x: Value, weight: Value, bias: Value) -> tuple[Value, ...]:
-        mean, variance = _moments(widen(x), self.axes)
+        mean, variance = _moments(x, self.axes)
         return _affine(x, mean, _inverse_deviation(variance, self.eps), weight, bias), mean, variance
 
     def keeps(self, needed: Sequence[bool]) -> Kept:

@@ -1,23 +1,28 @@
 """Graphs that call back into Python, as compiled stages with one effect after each."""
 
 import collections
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..core.primitive import Primitive
-from ..core.values import Handle, Value
-from ..graph.cost import size_in_bytes
+from ..core.values import Handle, Spec, Value
 from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
 from .compile import Executable
 
 Compiler: TypeAlias = Callable[[Graph, int], Executable]
+Picker: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class _Stage(NamedTuple):
+    """Each part takes its arguments from a list of values, and appends its results to it."""
+
     executable: Executable | None
-    reads: tuple[Node, ...]
-    writes: tuple[Node, ...]
-    effect: Node
+    reads: Picker
+    effect: Primitive[Any]
+    operands: Picker
+    # The values that nothing after it reads.
+    spent: Sequence[int]
 
 
 class StagedExecutable:
@@ -37,20 +42,31 @@ class StagedExecutable:
                 self._results.setdefault(node.args[0], []).append(node)
         effects = [node for node in nodes if isinstance(node.op, Primitive) and node.op.has_effects]
         bodies = self._partition(nodes, effects)
-        self._last_reads = reads_of(bodies[-1], graph.outputs, graph.inputs[:updated])
-        self._last = compiler(subgraph(bodies[-1], self._last_reads, graph.outputs), updated)
-        self._stages: list[_Stage] = []
-        # For each stage, the values that nothing after it reads.
-        self._spent: list[list[Node]] = []
-        needed = set(self._last_reads)
+        last_reads = reads_of(bodies[-1], graph.outputs, graph.inputs[:updated])
+        self._last = compiler(subgraph(bodies[-1], last_reads, graph.outputs), updated)
+        needed = set(last_reads)
+        parts: list[tuple[Sequence[Node], Sequence[Node], set[Node]]] = []
         for body, effect in zip(bodies[-2::-1], effects[::-1], strict=True):
             reads = reads_of(body, ())
-            self._spent.insert(0, list({*reads, *effect.args} - needed))
+            spent = {*reads, *effect.args} - needed
             needed.update(effect.args)
-            writes = tuple(node for node in body if node in needed)
+            parts.insert(0, (reads, [node for node in body if node in needed], spent))
             needed.update(reads)
+        constants = {x: x.op.array for effect in effects for x in effect.args if isinstance(x.op, Constant)}
+        self._constants = tuple(constants.values())
+        slots = {node: slot for slot, node in enumerate([*graph.inputs, *constants])}
+        count = len(slots)
+        self._stages: list[_Stage] = []
+        for body, effect, (reads, writes, spent) in zip(bodies, effects, parts, strict=False):
+            slots.update({node: count + at for at, node in enumerate([*writes, effect])})
+            prim: Any = effect.op
+            picks: list[Any] = self._results.get(effect, [])
+            slots.update({pick: slots[effect] + pick.op.index for pick in picks})
+            count += len(writes) + (len(effect.spec) if prim.multiple_results else 1)
             executable = compiler(subgraph(body, reads, writes), 0) if writes else None
-            self._stages.insert(0, _Stage(executable, reads, writes, effect))
+            taken, operands = (picker([slots[node] for node in part]) for part in (reads, effect.args))
+            self._stages.append(_Stage(executable, taken, prim, operands, [slots[node] for node in spent]))
+        self._last_reads = picker([slots[node] for node in last_reads])
 
     def _partition(self, nodes: Sequence[Node], effects: Sequence[Node]) -> list[list[Node]]:
         """The nodes to compute before each effect, and then the rest; most as late as they can be."""
@@ -59,7 +75,7 @@ class StagedExecutable:
         for node in nodes:
             if isinstance(node.op, Primitive) and not node.op.has_effects and not node.op.is_view:
                 for arg in node.args:
-                    if size_in_bytes(arg.spec) > 2 * size_in_bytes(node.spec):
+                    if _elements(arg) > 2 * _elements(node):
                         shrinkers[arg].append(node)
         bodies = []
         for effect in [*effects, None]:
@@ -81,24 +97,17 @@ class StagedExecutable:
             bodies.append(body)
         return bodies
 
-    def _run_effects(self, args: Sequence[Value]) -> list[Value]:
+    def _run_effects(self, args: Sequence[Value]) -> Sequence[Value]:
         """The arguments of the last stage."""
-        values: dict[Node, Value] = dict(zip(self.graph.inputs, args, strict=True))
-        for (executable, reads, writes, effect), spent in zip(self._stages, self._spent, strict=True):
+        values: list[Any] = [*args, *self._constants]
+        for executable, reads, effect, operands, spent in self._stages:
             if executable is not None:
-                values.update(zip(writes, executable(*map(values.__getitem__, reads)), strict=True))
-            prim: Any = effect.op
-            out = prim(
-                *[arg.op.array if isinstance(arg.op, Constant) else values[arg] for arg in effect.args]
-            )
-            if prim.multiple_results:
-                picks: list[Any] = self._results.get(effect, [])
-                values.update({pick: out[pick.op.index] for pick in picks})
-            else:
-                values[effect] = out
-            for node in spent:
-                values.pop(node, None)
-        return [values[node] for node in self._last_reads]
+                values += executable(*reads(values))
+            out = effect(*operands(values))
+            values += out if effect.multiple_results else (out,)
+            for slot in spent:
+                values[slot] = None
+        return self._last_reads(values)
 
     def __call__(self, *args: Value) -> tuple[Value, ...]:
         return self._last(*self._run_effects(args))
@@ -107,6 +116,17 @@ class StagedExecutable:
         """See `Executable.run_updating`."""
         others = self._run_effects([*[handle.value for handle in state], *args])[len(state) :]
         return self._last.run_updating(state, *others)
+
+
+def _elements(node: Node) -> int:
+    return node.spec.size if isinstance(node.spec, Spec) else sum(spec.size for spec in node.spec)
+
+
+def picker(positions: Sequence[int]) -> Picker:
+    """A quick function from a sequence to its items at `positions`."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def reads_of(body: Sequence[Node], outputs: Sequence[Node], first: Sequence[Node] = ()) -> tuple[Node, ...]:

@@ -33,6 +33,8 @@ class Tracing(Interpreter):
 
     def __init__(self, keep: Callable[[Composite[Any], Sequence[Spec]], bool]) -> None:
         self.keep = keep
+        # In the order in which they were applied.
+        self.effects: list[Node] = []
 
     def node_of(self, value: Value) -> Node:
         value = settled(value, self)
@@ -50,6 +52,8 @@ class Tracing(Interpreter):
             with self.resumed():
                 return prim.expand(args)
         node = Node.apply(prim, *nodes)
+        if prim.has_effects:
+            self.effects.append(node)
         if not prim.multiple_results:
             return Traced(self, node)
         return tuple(Traced(self, Node(Result(i), (node,), spec)) for i, spec in enumerate(node.spec))

@@ -20,6 +20,8 @@ from megengine.data.dataset import ArrayDataset
 from megengine.distributed.functional import remote_recv, remote_send
 from megengine.jit import trace
 from megengine.optimizer import SGD
+from tensorkiln.backends.reference import ReferenceBackend
+from tensorkiln.core.plans import use_backend
 
 pytestmark = needs_mpi
 case = Cases()
@@ -166,6 +168,30 @@ def two_ranks_with_sync_batch_norm_match_one_on_the_doubled_batch(rank):
         found = trained(M.SyncBatchNorm, slice(4 * rank, 4 * rank + 4), wrap)
         for name, value in expected.items():
             assert_allclose(found[name], value, atol=1e-5, rtol=0, err_msg=name)
+
+
+@case
+def traced_sync_batch_norms_stay_in_step_whatever_each_rank_does(rank):
+    layers, client = [M.SyncBatchNorm(2) for _ in range(3)], dist.get_client()
+
+    def gradient_of(x):
+        with GradManager().attach(x) as manager:
+            first, _, last = (layer(x * x + x * scale) for scale, layer in enumerate(layers))
+            if rank:
+                client.user_set("rows", len(last.numpy()))
+            else:
+                client.user_pop("rows")
+            # The ranks' graphs reach the layers in opposite orders.
+            manager.backward(F.sin(first + 2 * last if rank else 2 * last + first).sum())
+        return x.grad
+
+    traced, rng = trace(gradient_of), np.random.default_rng(rank)
+    # Past the first few shapes, a trace stops compiling.
+    with use_backend(ReferenceBackend()):
+        for rows in [3, 3, 3] if rank else [2, 0, 2], [4] * 10 if rank else range(3, 13):
+            for count in rows:
+                x = rng.normal(size=(count, 2, 1, 2)).astype("float32")
+                assert_allclose(traced(mge.Tensor(x)).numpy(), gradient_of(mge.Tensor(x)).numpy(), atol=1e-5)
 
 
 @pytest.fixture(scope="module")

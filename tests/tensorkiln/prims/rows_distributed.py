@@ -47,7 +47,7 @@ ROWS = [
         positive(CHANNELS),
         CHANNELS,
         positive(CHANNELS),
-        **OPTIONS,
+        dtypes={float64},
     ),
     Row(
         _InputGradient(),

@@ -14,7 +14,7 @@ from tensorkiln.ops.convolution import symmetric_window
 from tensorkiln.ops.pooling import average_pool
 from tensorkiln.prims.elementwise import mul, sub
 from tensorkiln.runtime.quantization import _Deferred
-from tensorkiln.runtime.replay.history import Inlined
+from tensorkiln.runtime.replay.history import Inlined, InlinedEffects
 from tensorkiln.transforms.tracing import trace
 
 from .table import Arg, Row
@@ -71,5 +71,8 @@ ROWS = [
         dtypes={float32, float64},
         formula=lambda x: (x[..., ::2] + x[..., 1::2]) / 2,
     ),
-    Row(Inlined(trace(lambda x: [mul(x, x)], SINGLE)), (2, 3), dtypes={float32}, formula=lambda x: [x**2]),
+    *[
+        Row(kind(trace(lambda x: [mul(x, x)], SINGLE)), (2, 3), dtypes={float32}, formula=lambda x: [x**2])
+        for kind in (Inlined, InlinedEffects)
+    ],
 ]

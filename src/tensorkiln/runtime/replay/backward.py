@@ -7,17 +7,18 @@ costs a quarter of what running its rules does.
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ...core.errors import TensorkilnError
-from ...core.interpreter import Abstract, no_transforms
+from ...core.errors import TensorkilnError, TransformError
+from ...core.interpreter import Abstract, no_transforms, stack
+from ...core.primitive import Composite
 from ...core.values import Value, spec_of
 from ...transforms.custom import CustomDerivative
 from ...transforms.tape import Node, Recorder, Tracked
-from ...transforms.tracing import trace
-from .history import Inlined
+from ...transforms.tracing import Traced, trace
+from .history import Inlined, InlinedEffects
 
 
 class Pullback(NamedTuple):
-    """From the operands that `describe` lists to the gradients of the sources at `reached`."""
+    """From the operands that `describe` lists to any effects, and the gradients of sources at `reached`."""
 
     prim: Inlined
     reached: Sequence[int]
@@ -62,9 +63,10 @@ def describe(
 def traced(
     recorder: Recorder, outputs: Sequence[Any], sources: Sequence[Tracked], operands: Sequence[Value]
 ) -> Pullback | None:
-    """The backward pass that `describe` described. None if its rules read numbers, raise or have effects."""
+    """The backward pass that `describe` described. None if its rules read numbers, raise or cannot wait."""
     nodes = [node for reference in recorder.nodes if (node := reference()) is not None]
     reached: list[int] = []
+    effects: list[Any] = []
 
     def pull(*values: Value) -> list[Value]:
         supply, twin = iter(values), Recorder()
@@ -82,15 +84,20 @@ def traced(
         )
         grads = twin.gradients(ends, list(supply), starts)
         reached.extend(index for index, grad in enumerate(grads) if grad is not None)
-        return [grad for grad in grads if grad is not None]
+        tracing: Any = stack.get()[-1]
+        effects.extend(tracing.effects)
+        if not all(node.op.may_wait for node in effects):
+            raise TransformError("an effect in a backward pass has to run at once")
+        return [*[Traced(tracing, node) for node in effects], *[grad for grad in grads if grad is not None]]
 
-    if any(node.prim is not None and node.prim.has_effects for node in nodes):
+    if any(node.prim and node.prim.has_effects and not isinstance(node.prim, Composite) for node in nodes):
         return None
     try:
         with no_transforms():
             graph = trace(pull, list(map(spec_of, operands)))
     except TensorkilnError:
         return None
-    if not reached or any(getattr(node.op, "has_effects", False) for node in graph.nodes()):
+    if not reached:
         return None
-    return Pullback(type.__call__(Inlined, graph), reached, [node.prim for node in nodes])
+    prim = type.__call__(InlinedEffects if effects else Inlined, graph)
+    return Pullback(prim, reached, [node.prim for node in nodes])

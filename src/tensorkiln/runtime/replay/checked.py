@@ -177,7 +177,8 @@ class Session(Interpreter):
         if pullback is None:
             return None
         grads: list[Value | None] = [None] * len(sources)
-        for index, grad in zip(pullback.reached, self.dispatch(pullback.prim, operands), strict=True):
+        found = self.dispatch(pullback.prim, operands)[-len(pullback.reached) :]
+        for index, grad in zip(pullback.reached, found, strict=True):
             grads[index] = grad
         return grads
 

@@ -34,6 +34,13 @@ class Inlined(Composite[tuple[Value, ...]]):
         return evaluate(self.graph, args)
 
 
+@dataclass(frozen=True)
+class InlinedEffects(Inlined):
+    """Its first results are those of the effects among its primitives, in their order."""
+
+    has_effects = may_wait = True
+
+
 class Event:
     """One application of a primitive, or with `prim` None, the start of a path or a new input."""
 
@@ -66,7 +73,9 @@ def as_nodes(path: Sequence[Event], inputs: Sequence[Node]) -> tuple[list[Node],
     for event in path:
         args = tuple(results[number] if number >= 0 else inputs[~number] for number in event.operands)
         if isinstance(event.prim, Inlined):
-            results += _inline(event.prim.graph, args)
+            results += (outputs := _inline(event.prim.graph, args))
+            if event.prim.has_effects:
+                effects += [node for node in outputs if getattr(node.op, "has_effects", False)]
         elif event.prim is not None:
             specs = tuple(Spec(*spec) for spec in event.specs)
             node = Node(event.prim, args, event.spec or specs)

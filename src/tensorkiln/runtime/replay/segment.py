@@ -5,7 +5,7 @@ constants, which each call checks; one that has changed is an input from then on
 """
 
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 from ...core import dtypes
@@ -15,7 +15,7 @@ from ...graph.ir import Graph, Input, Node
 from ...prims.embedding.bags import LookUpBags
 from ...prims.steps import Step
 from ..compile import Executable
-from ..staged import Compiler, StagedExecutable
+from ..staged import Compiler, StagedExecutable, picker
 from .history import Event, Inlined, as_nodes
 
 # A segment takes its inputs out of this list while it runs, so that it can own their buffers.
@@ -133,12 +133,13 @@ class Segment:
             results, effects = as_nodes(self.path, nodes)
             # As the first outputs, effects all run, and in their order.
             self._interpreted = Graph(nodes, (*effects, *[results[number] for number in self.live]))
+        first = len(self._interpreted.outputs) - len(self.live)
         # A table is too large to copy, even in a segment that is not worth compiling.
         state = {index: Handle(inputs[index]) for index in self._tables.intersection(self.replaces.values())}
         for index in state:
             inputs[index] = None
         try:
-            return evaluate(self._interpreted, inputs, state)[len(self._effects) :]
+            return evaluate(self._interpreted, inputs, state)[first:]
         finally:
             for index, handle in state.items():
                 inputs[index] = handle.value
@@ -202,13 +203,6 @@ class _Compiled:
                 inputs[index] = handle.value
             raise
         return self._in_order([*[handle.value for handle in state], *outputs])
-
-
-def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """A quick function from a sequence to its items at `positions`."""
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
 def _is_unshared(inputs: Inputs, index: int) -> bool:
