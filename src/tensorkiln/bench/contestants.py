@@ -1,46 +1,39 @@
-"""Each framework's way to run a workload. A runner takes no arguments, and returns the output as an array."""
+"""Each framework's way to run a workload that is written in the shared vocabulary."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .dialects import Dialect, Gluon, MegEngine, Torch, UnavailableError
-from .registry import Case, Workload
+from .registry import Builder, Case, Runner, Task
 
-Runner = Callable[[], Any]
 _RATE, _MOMENTUM = 1e-3, 0.9
 
 
-class Task(NamedTuple):
-    workload: Workload
-    job: str
-    batch: int
-    threads: int
-    device: str
-    # The ONNX file, for those who run one, and where an exporter writes it.
-    model: str
+def megengine_dialect(task: Task, ours: bool) -> MegEngine:
+    """On the task's device and threads."""
+    d = MegEngine(ours)
+    if task.device != "cpu":
+        d.package.set_default_device(task.device)
+    elif not ours:
+        d.package.set_default_device(f"multithread{task.threads}:0" if task.threads > 1 else "cpu0")
+    return d
 
-    def build(self, dialect: Dialect) -> Case:
-        return self.workload.build(dialect, self.batch)
 
-    @property
-    def labels(self) -> Any:
-        return (np.arange(self.batch) % 2).astype(np.int32)
+def torch_dialect(task: Task) -> Torch:
+    d = Torch(task.device.replace("gpu", "cuda:"))
+    d.package.set_num_threads(task.threads)
+    return d
 
 
 def _megengine(task: Task, ours: bool, traced: bool, update: bool = True) -> Runner:
-    d = MegEngine(ours)
+    d = megengine_dialect(task, ours)
     mge = d.package
-    if task.device != "cpu":
-        mge.set_default_device(task.device)
-    elif not ours:
-        mge.set_default_device(f"multithread{task.threads}:0" if task.threads > 1 else "cpu0")
     case, training = task.build(d), task.job == "train"
     for layer in d.layers:
         layer.train(training)
@@ -63,7 +56,7 @@ def _megengine(task: Task, ours: bool, traced: bool, update: bool = True) -> Run
     return lambda: step(*map(d.tensor, case.inputs)).numpy()
 
 
-def _gluon(task: Task) -> Runner:
+def _gluon(task: Task, ours: bool) -> Runner:
     d = Gluon()
     mx, case = d.package, task.build(d)
 
@@ -78,6 +71,10 @@ def _gluon(task: Task) -> Runner:
     if task.device != "cpu":
         raise UnavailableError("it is timed on the CPU only")
     if task.job == "eval":
+        if not ours:
+            # The original fuses convolutions with what follows them only when asked to.
+            options = {"backend": "MKLDNN", "clear": True, "static_alloc": True, "static_shape": True}
+            block.optimize_for(*map(d.tensor, case.inputs), **options)
         return lambda: block(*map(d.tensor, case.inputs)).asnumpy()
     trainer = mx.gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": _RATE, "momentum": _MOMENTUM})
     loss, labels = mx.gluon.loss.SoftmaxCrossEntropyLoss(), d.tensor(task.labels)
@@ -95,9 +92,7 @@ def _gluon(task: Task) -> Runner:
 
 
 def _torch_module(task: Task) -> tuple[Torch, Any, Case]:
-    d = Torch(task.device.replace("gpu", "cuda:"))
-    d.package.set_num_threads(task.threads)
-    case = task.build(d)
+    case = task.build(d := torch_dialect(task))
     module = type("Network", (d.M.Module,), {"forward": lambda self, *inputs: case.function(*inputs)})()
     module.layers = d.M.ModuleList(d.layers)
     return d, module.to(d.device).train(task.job == "train"), case
@@ -106,8 +101,6 @@ def _torch_module(task: Task) -> tuple[Torch, Any, Case]:
 def _torch(task: Task, channels_last: bool, compiled: bool = False) -> Runner:
     d, module, case = _torch_module(task)
     torch, training, images = d.package, task.job == "train", case.inputs[0].ndim == 4
-    if not channels_last and not images:
-        raise UnavailableError("it is the same as torch")
     layout = torch.channels_last if channels_last and images else torch.contiguous_format
     if images:
         module = module.to(memory_format=layout)
@@ -131,7 +124,7 @@ def _torch(task: Task, channels_last: bool, compiled: bool = False) -> Runner:
 def _saved_inputs(task: Task) -> dict[str, Any]:
     if task.device != "cpu":
         raise UnavailableError("it is timed on the CPU only")
-    return dict(np.load(f"{task.model}.npz"))
+    return dict(np.load(f"{task.folder}/inputs.npz"))
 
 
 def _model_path(task: Task) -> str:
@@ -154,6 +147,12 @@ def _openvino(task: Task) -> Runner:
     return lambda: request.infer(feed)[0]
 
 
+def _our_onnx(task: Task) -> Runner:
+    """The very file that the peers run."""
+    feed, session = _saved_inputs(task), importlib.import_module("tensorkiln.onnx").load(_model_path(task))
+    return lambda: session.run(feed)[0]
+
+
 def _our_model(task: Task) -> tuple[Any, list[Any]]:
     """The workload in eval mode, as what a model file is loaded into; and its inputs."""
     from ..formats.model import Model, ModelInput
@@ -168,7 +167,7 @@ def _our_model(task: Task) -> tuple[Any, list[Any]]:
     )
 
 
-def _our_compiled(task: Task) -> Runner:
+def _our_compiled(task: Task, quantize: bool = True) -> Runner:
     """A traced step; or for inference on the CPU, a session like those behind Lite and ONNX."""
     from ..runtime.quantization import Quantizer
     from ..runtime.session import Session
@@ -178,7 +177,7 @@ def _our_compiled(task: Task) -> Runner:
     if task.device != "cpu":
         raise UnavailableError("int8 is timed on the CPU only")
     model, inputs = _our_model(task)
-    session = Session(Quantizer(model, [inputs]).quantized if task.workload.int8 else model)
+    session = Session(Quantizer(model, [inputs]).quantized if task.workload.int8 and quantize else model)
     return lambda: session.run(inputs)[0]
 
 
@@ -199,7 +198,7 @@ def export(task: Task, with_torch: bool) -> None:
         importlib.import_module("tensorkiln.onnx").export(
             case.function, examples, task.model, input_names=list(feed)
         )
-    np.savez(f"{task.model}.npz", **feed)
+    np.savez(f"{task.folder}/inputs.npz", **feed)
     if task.workload.int8:
         with contextlib.suppress(ImportError):
             _quantize_for_peers(task, feed)
@@ -214,11 +213,12 @@ def _quantize_for_peers(task: Task, feed: dict[str, Any]) -> None:
 
 
 class Contestant(NamedTuple):
-    prepare: Callable[[Task], Runner]
     # The package that its interpreter must have, and the option that names that interpreter.
-    package: str
-    interpreter: str
+    package: str = "tensorkiln"
+    interpreter: str = "ours"
     reads_onnx: bool = False
+    # Whether it runs the shared vocabulary without being asked for.
+    usual: bool = True
 
     @property
     def is_ours(self) -> bool:
@@ -226,20 +226,39 @@ class Contestant(NamedTuple):
 
 
 CONTESTANTS = {
-    "compiled": Contestant(_our_compiled, "tensorkiln", "ours"),
-    "eager": Contestant(functools.partial(_megengine, ours=True, traced=False), "tensorkiln", "ours"),
-    "gluon": Contestant(_gluon, "tensorkiln", "ours"),
-    "torch": Contestant(functools.partial(_torch, channels_last=True), "torch", "peers"),
-    "torch-nchw": Contestant(functools.partial(_torch, channels_last=False), "torch", "peers"),
-    "torch-compile": Contestant(
-        functools.partial(_torch, channels_last=True, compiled=True), "torch", "peers"
-    ),
-    "onnxruntime": Contestant(_onnxruntime, "onnxruntime", "peers", reads_onnx=True),
-    "openvino": Contestant(_openvino, "openvino", "peers", reads_onnx=True),
-    "megengine": Contestant(
-        functools.partial(_megengine, ours=False, traced=False), "megengine", "megengine"
-    ),
-    "mxnet": Contestant(_gluon, "mxnet", "mxnet"),
+    "compiled": Contestant(),
+    "eager": Contestant(),
+    "float32": Contestant(),
+    "traced": Contestant(usual=False),
+    "gluon": Contestant(usual=False),
+    "onnx": Contestant(reads_onnx=True, usual=False),
+    "torch": Contestant("torch", "peers"),
+    "torch-nchw": Contestant("torch", "peers"),
+    "torch-compile": Contestant("torch", "peers"),
+    "onnxruntime": Contestant("onnxruntime", "peers", reads_onnx=True),
+    "openvino": Contestant("openvino", "peers", reads_onnx=True),
+    "jax": Contestant("jax", "peers"),
+    "fbgemm": Contestant("fbgemm_gpu", "peers"),
+    "numpy": Contestant("numpy", "peers"),
+    "megengine": Contestant("megengine", "megengine"),
+    "mxnet": Contestant("mxnet", "mxnet"),
+}
+
+# Those that speak the shared vocabulary.
+BUILDERS: dict[str, Builder] = {
+    "compiled": _our_compiled,
+    "eager": functools.partial(_megengine, ours=True, traced=False),
+    "float32": functools.partial(_our_compiled, quantize=False),
+    "traced": functools.partial(_megengine, ours=True, traced=True),
+    "gluon": functools.partial(_gluon, ours=True),
+    "onnx": _our_onnx,
+    "torch": functools.partial(_torch, channels_last=True),
+    "torch-nchw": functools.partial(_torch, channels_last=False),
+    "torch-compile": functools.partial(_torch, channels_last=True, compiled=True),
+    "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+    "megengine": functools.partial(_megengine, ours=False, traced=False),
+    "mxnet": functools.partial(_gluon, ours=False),
 }
 
 
@@ -249,11 +268,12 @@ def reference(task: Task) -> Runner:
 
 
 def work(task: Task) -> dict[str, int]:
-    """The operations of one forward pass, and the bytes of its inputs, weights and output."""
+    """The operations of one forward pass, the bytes of its inputs, weights and output, and its kind."""
     from ..graph import cost
     from ..transforms.tracing import trace
 
-    model, _ = _our_model(task)
+    model, inputs = _our_model(task)
     graph = trace(model.function, model.specs())
     ends = sum(cost.size_in_bytes(node.spec) for node in (*graph.inputs, *graph.outputs))
-    return {"flops": cost.graph_cost(graph).flops, "bytes": ends + cost.constant_bytes(graph)}
+    traffic = ends + cost.constant_bytes(graph)
+    return {"flops": cost.graph_cost(graph).flops, "bytes": traffic, "images": inputs[0].ndim == 4}

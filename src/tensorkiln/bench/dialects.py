@@ -23,6 +23,7 @@ class Dialect:
     """`name` is "megengine", "torch" or "mxnet". `M` and `F` are its packages of layers and of functions."""
 
     name: str
+    package: Any
     M: Any
     F: Any
 

@@ -7,7 +7,8 @@ import select
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -26,7 +27,7 @@ main(json.loads(sys.argv[1]))
 
 
 class WorkerError(Exception):
-    """A worker crashed or ran out of time. `status` says which."""
+    """A worker crashed, ran out of time or cannot do its work. `status` says which."""
 
     def __init__(self, status: str, message: str) -> None:
         super().__init__(message)
@@ -60,7 +61,9 @@ class Worker:
             self.close()
             raise WorkerError("timeout", f"no answer within {self.limit:g} s")
         if line := answers.readline():
-            return dict(json.loads(line))
+            if "unavailable" in (answer := dict(json.loads(line))):
+                raise WorkerError("unavailable", answer["unavailable"])
+            return answer
         code = self._process.wait()
         self._log.seek(0)
         last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -81,12 +84,34 @@ class Worker:
         self.close()
 
 
+@dataclass(frozen=True)
+class Settings:
+    # The interpreter of each contestant, and whether the user chose them.
+    pythons: Mapping[str, str]
+    named: bool
+    files: Sequence[str]
+    threads: int
+    device: str
+    rounds: int
+    turn_seconds: float
+    time_limit: float
+    # An interpreter with PyTorch and onnx, if there is one.
+    exporter: str | None
+
+    def start(
+        self, python: str, ours: bool, order: Mapping[str, Any], environment: Mapping[str, str]
+    ) -> Worker:
+        environment = {"OMP_NUM_THREADS": str(self.threads), **environment}
+        return Worker(python, ours, {**order, "files": list(self.files)}, environment, self.time_limit)
+
+
 def installed(python: str, packages: list[str]) -> dict[str, str]:
     """The versions of those `packages` that an interpreter has."""
     script = (
         "import importlib.metadata as m, importlib.util as u, sys\n"
         "for name in filter(u.find_spec, sys.argv[1:]):\n"
-        "    print(name, next((d.version for d in m.distributions(name=name)), 'unknown'))"
+        "    found = [*m.distributions(name=name), *m.distributions(name=f'{name}_cpu')]\n"
+        "    print(name, found[0].version if found else 'unknown')"
     )
     ended = subprocess.run([python, "-c", script, *packages], capture_output=True, text=True, timeout=60)
     if ended.returncode:

@@ -1,24 +1,22 @@
-"""Running one row: its contestants are checked against the reference, and then take turns."""
+"""Running one row: its contestants' results are checked, and then they take turns."""
 
 import contextlib
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .contestants import CONTESTANTS
-from .processes import Worker, WorkerError
+from .contestants import BUILDERS, CONTESTANTS
+from .processes import Settings, Worker, WorkerError
 from .registry import Workload
 from .results import Entry, Row
 
-# Errors are relative to the largest output. After a training step, rounding has passed through many ReLUs.
-_TOLERANCE, _TOLERANCE_AFTER_STEP, _TOLERANCE_INT8 = 1e-3, 5e-2, 0.25
+# After a training step, rounding has passed through many ReLUs.
+_TOLERANCE_AFTER_STEP = 5e-2
 # Lets the threads of whoever ran last stop spinning.
 _PAUSE = 0.2
 
@@ -28,19 +26,17 @@ class Plan(NamedTuple):
     job: str
     batch: int
 
+    def entrants(self, settings: Settings) -> list[str]:
+        """The contestants that take part, in the order in which they start."""
+        if self.workload.builders:
+            return [name for name in self.workload.builders if name in settings.pythons]
+        names = [name for name in settings.pythons if name in BUILDERS]
+        return [name for name in names if (settings.named or CONTESTANTS[name].usual) and self._fits(name)]
 
-@dataclass(frozen=True)
-class Settings:
-    # The interpreter of each contestant.
-    pythons: Mapping[str, str]
-    files: Sequence[str]
-    threads: int
-    device: str
-    rounds: int
-    turn_seconds: float
-    time_limit: float
-    # An interpreter with PyTorch and onnx, if there is one.
-    exporter: str | None
+    def _fits(self, name: str) -> bool:
+        if CONTESTANTS[name].reads_onnx:
+            return self.job == "eval" and self.workload.exportable
+        return name in ("compiled", "float32") if self.workload.int8 else name != "float32"
 
 
 def race(plan: Plan, settings: Settings) -> Row:
@@ -48,11 +44,10 @@ def race(plan: Plan, settings: Settings) -> Row:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         starter = _Starter(plan, settings, Path(folder), stack)
         workers = {}
-        for name in [name for name in settings.pythons if _takes_part(name, plan)]:
+        for name in plan.entrants(settings):
             entry = row.entries[name] = Entry(CONTESTANTS[name].is_ours)
             try:
-                if (worker := starter.checked(name, entry, row)) is not None:
-                    workers[name] = worker
+                workers[name] = starter.checked(name, entry, row)
             except WorkerError as error:
                 entry.status, entry.message = error.status, str(error)
         for _ in range(settings.rounds):
@@ -66,16 +61,10 @@ def race(plan: Plan, settings: Settings) -> Row:
     return row
 
 
-def _takes_part(name: str, plan: Plan) -> bool:
-    if CONTESTANTS[name].reads_onnx:
-        return plan.job == "eval" and plan.workload.exportable
-    return name == "compiled" or not plan.workload.int8
-
-
 def _take_turn(worker: Worker, entry: Entry, seconds: float, others: bool) -> None:
     if entry.status != "ok":
         return
-    time.sleep(_PAUSE * others)
+    time.sleep(min(_PAUSE, seconds) * others)
     try:
         answer = worker.ask(seconds)
     except WorkerError as error:
@@ -88,59 +77,79 @@ def _take_turn(worker: Worker, entry: Entry, seconds: float, others: bool) -> No
 def _error(found: Any, expected: Any) -> float:
     if found.shape != expected.shape or not np.isfinite(found).all():
         return float("inf")
+    found, expected = (array.astype(np.result_type(array, np.float32)) for array in (found, expected))
     return float(np.abs(found - expected).max(initial=0) / max(np.abs(expected).max(initial=0), 1e-30))
 
 
 class _Starter:
     def __init__(self, plan: Plan, settings: Settings, folder: Path, stack: contextlib.ExitStack) -> None:
         self.plan, self.settings, self.folder, self.stack = plan, settings, folder, stack
-        self._done: dict[str, dict[str, Any] | WorkerError] = {}
-        self._after_step: Any = None
+        self._model = str(folder / "model.onnx")
+        # The first contestant that passed, whose results the later ones must match where no reference says.
+        self._leader: str | None = None
+        # What the contestants depend on is not timed, so it all starts at once.
+        self._helpers: dict[str, Worker | dict[str, Any] | WorkerError] = {}
+        if plan.workload.setup:
+            self._helpers["setup"] = self._worker("setup")
+        if plan.workload.build:
+            self._helpers["reference"] = self._worker("reference", TENSORKILN_BACKEND="reference")
+            if any(CONTESTANTS[name].reads_onnx for name in plan.entrants(settings)):
+                self._helpers["export"] = self._worker("export", settings.exporter)
 
-    def _worker(self, name: str, python: str, ours: bool, **environment: str) -> Worker:
+    def _worker(self, name: str, peer: str | None = None, **environment: str) -> Worker:
         plan, settings = self.plan, self.settings
         order = {"contestant": name, "workload": plan.workload.name, "job": plan.job, "batch": plan.batch}
-        order |= {"threads": settings.threads, "device": settings.device, "files": list(settings.files)}
-        order |= {"model": str(self.folder / "model.onnx"), "output": str(self.folder / f"{name}.npy")}
-        order["with_torch"] = settings.exporter is not None
-        environment["OMP_NUM_THREADS"] = str(settings.threads)
-        return self.stack.enter_context(Worker(python, ours, order, environment, settings.time_limit))
+        order |= {"threads": settings.threads, "device": settings.device, "folder": str(self.folder)}
+        order |= {"model": self._model, "with_torch": settings.exporter is not None}
+        return self.stack.enter_context(settings.start(peer or sys.executable, not peer, order, environment))
 
-    def _once(self, name: str, python: str | None = None, **environment: str) -> dict[str, Any]:
-        """Run a worker that others depend on."""
-        if name not in self._done:
-            try:
-                with self._worker(name, python or sys.executable, python is None, **environment) as worker:
-                    self._done[name] = worker.ask()
-            except WorkerError as error:
-                self._done[name] = WorkerError(error.status, f"the {name}: {error}")
-        if isinstance(outcome := self._done[name], WorkerError):
+    def _facts(self, helper: str) -> dict[str, Any]:
+        for name, worker in self._helpers.items():
+            if isinstance(worker, Worker):
+                try:
+                    with worker:
+                        self._helpers[name] = worker.ask()
+                except WorkerError as error:
+                    self._helpers[name] = WorkerError(error.status, f"the {name}: {error}")
+        if isinstance(outcome := self._helpers.get(helper, {}), WorkerError):
             raise outcome
+        assert isinstance(outcome, dict)
         return outcome
 
-    def checked(self, name: str, entry: Entry, row: Row) -> Worker | None:
+    def checked(self, name: str, entry: Entry, row: Row) -> Worker:
         """A worker whose first outputs were right."""
-        work = self._once("reference", TENSORKILN_BACKEND="reference")
-        if "unavailable" in work:
-            raise WorkerError("unavailable", work["unavailable"])
+        shared = self.plan.workload.build is not None
+        facts = self._facts("reference" if shared else "setup")
         # A backward pass does the work of two forward ones.
-        row.flops, row.bytes = (work[key] * (3 if row.job == "train" else 1) for key in ("flops", "bytes"))
+        passes = 3 if shared and row.job == "train" else 1
+        row.flops, row.bytes = (int(facts.get(key, 0)) * passes for key in ("flops", "bytes"))
+        self._model = facts.get("model", self._model)
+        if name == "torch-nchw" and not facts.get("images", True):
+            raise WorkerError("unavailable", "it is the same as torch")
         if CONTESTANTS[name].reads_onnx:
-            self._once("export", self.settings.exporter)
-        worker = self._worker(name, self.settings.pythons[name], entry.ours)
+            self._facts("export")
+        worker = self._worker(name, None if entry.ours else self.settings.pythons[name])
         facts = worker.ask()
-        if "unavailable" in facts:
-            raise WorkerError("unavailable", facts["unavailable"])
         entry.prepare_seconds, entry.compile_seconds = facts["prepare_seconds"], facts["first_seconds"]
-        (expected,), (first, second) = (np.load(self.folder / f"{who}.npy") for who in ("reference", name))
-        checks = [(_error(first, expected), _TOLERANCE_INT8 if self.plan.workload.int8 else _TOLERANCE)]
-        if row.job == "eval":
-            checks.append((_error(second, expected), checks[0][1]))
-        elif self._after_step is not None:
-            checks.append((_error(second, self._after_step), _TOLERANCE_AFTER_STEP))
-        for error, tolerance in checks:
+        for call, source, tolerance in self._checks():
+            error = _error(*[np.load(self.folder / f"{file}.npy") for file in (f"{name}.{call}", source)])
             if not error <= tolerance:
-                raise WorkerError("wrong", f"its output is off by {error:.2g} of the largest")
-        entry.error = checks[0][0]
-        self._after_step = second if self._after_step is None else self._after_step
+                worker.close()
+                judge = source.partition(".")[0]
+                raise WorkerError("wrong", f"its output is off by {error:.2g} of the largest, beside {judge}")
+            if call == "first":
+                entry.error = error
+        self._leader = self._leader or name
         return worker
+
+    def _checks(self) -> list[tuple[str, str, float]]:
+        """Each call's name, the results that it must match, and how closely."""
+        tolerance, leader = self.plan.workload.tolerance, self._leader
+        if self.plan.workload.build is None:
+            return [(call, f"{leader}.{call}", tolerance) for call in ("first", "second") if leader]
+        checks = [("first", "reference.first", tolerance)]
+        if self.plan.job == "eval":
+            checks.append(("second", "reference.first", tolerance))
+        elif leader:
+            checks.append(("second", f"{leader}.second", _TOLERANCE_AFTER_STEP))
+        return checks

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..formats.atomic import StrPath, atomic_write
 from ..formats.errors import FileFormatError
+from .registry import Figure
 
 FORMAT, VERSION = "tensorkiln-bench", 1
 _LARGEST_FILE = 64 << 20
@@ -52,20 +53,36 @@ class Row:
         """Latencies, ours or the peers'."""
         return {name: e.latency for name, e in self.entries.items() if e.status == "ok" and e.ours == ours}
 
+    def ours(self, contestant: str | None) -> str:
+        """`contestant`, or with none, the first of ours."""
+        return contestant or next((name for name, entry in self.entries.items() if entry.ours), "")
+
     def fastest_peer(self) -> str | None:
         peers = self.timed(False)
         return min(peers, key=peers.__getitem__, default=None)
 
-    def speed_up(self, contestant: str) -> float | None:
+    def speed_up(self, contestant: str | None) -> float | None:
         """How many times as fast as the fastest peer."""
-        peer, mine = self.fastest_peer(), self.timed(True).get(contestant)
+        peer, mine = self.fastest_peer(), self.timed(True).get(self.ours(contestant))
         return self.entries[peer].latency / mine if peer and mine else None
+
+
+@dataclass
+class Measured:
+    """The figures of one measurement. `status` is as in an `Entry`."""
+
+    name: str
+    group: str
+    status: str = "ok"
+    message: str = ""
+    figures: list[Figure] = field(default_factory=list)
 
 
 @dataclass
 class Results:
     machine: dict[str, Any]
     rows: list[Row] = field(default_factory=list)
+    measurements: list[Measured] = field(default_factory=list)
 
     def add(self, row: Row) -> None:
         for entry in row.entries.values():
@@ -95,7 +112,11 @@ def load_results(path: StrPath) -> Results:
         for entry in [entry for row in rows for entry in row.entries.values() if entry.status == "ok"]:
             if not all(0 < time < float("inf") for time in [entry.latency, *entry.samples]):
                 raise ValueError("a time is not a positive number")
-        return Results(dict(content["machine"]), rows)
+        measurements = [
+            Measured(**{**each, "figures": [Figure(str(n), float(v), str(u)) for n, v, u in each["figures"]]})
+            for each in content.get("measurements", [])
+        ]
+        return Results(dict(content["machine"]), rows, measurements)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FileFormatError(f"{problem}: {reason}") from None

@@ -1,66 +1,72 @@
-"""One contestant on one workload, in a process of its own. It answers each request with a line of JSON."""
+"""One contestant, or one call of a measurement, in a process of its own. It answers in lines of JSON."""
 
 from __future__ import annotations
 
 import json
 import os
-import resource
-import statistics
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from . import contestants, registry
 from .dialects import UnavailableError
+from .meters import peak_bytes, timed, turn
+from .registry import Measurement, Runner, Task
 
 
-def _timed(run: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
+def as_array(result: Any) -> Any:
+    """A copy of any framework's tensor; or of nested ones, end to end."""
+    if isinstance(result, Mapping):
+        result = [result[key] for key in sorted(result)]
+    if isinstance(result, tuple | list):
+        return np.concatenate([as_array(part).ravel() for part in result])
+    if hasattr(result, "asnumpy"):
+        return np.array(result.asnumpy())
+    if hasattr(result, "requires_grad_"):
+        result = result.detach().cpu()
+    return np.array(result.numpy() if hasattr(result, "numpy") else result)
 
 
-def _peak_bytes() -> int:
-    try:
-        # Unlike the figure below, this one does not start at the parent's.
-        with open("/proc/self/status") as status:
-            return int(status.read().split("VmHWM:")[1].split()[0]) << 10
-    except OSError:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def _contend(who: str, task: Task) -> tuple[Runner, dict[str, Any]]:
+    if task.device != "cpu" and not task.workload.any_device:
+        raise UnavailableError("it is timed on the CPU only")
+    preparing, work = timed(lambda: (task.workload.builders or contestants.BUILDERS)[who](task))
+    # Only reading a result waits for a GPU.
+    run = work if task.device == "cpu" else lambda: as_array(work())
+    seconds = 0.0
+    for call in "first", "second":
+        taken, output = timed(run)
+        np.save(f"{task.folder}/{who}.{call}.npy", as_array(output))
+        seconds, output = seconds + taken, None
+    return run, {"prepare_seconds": preparing, "first_seconds": seconds}
 
 
-def _start(order: dict[str, Any], task: contestants.Task) -> tuple[contestants.Runner, dict[str, Any]]:
-    who = order["contestant"]
+def _start(order: dict[str, Any]) -> tuple[Runner | None, Mapping[str, Any]]:
+    entry = registry.load(order["files"])[order["workload"]]
+    if isinstance(entry, Measurement):
+        return None, {"result": entry.measure.__globals__[order["function"]](*order["arguments"])}
+    task, who = Task(entry, *[order[field] for field in Task._fields[1:]]), order["contestant"]
     if who == "export":
         contestants.export(task, order["with_torch"])
-        return lambda: None, {}
+        return None, {}
+    if who == "setup":
+        return None, (entry.setup and entry.setup(task)) or {}
     if who == "reference":
-        run = contestants.reference(task)
-        np.save(order["output"], [run()])
-        return run, contestants.work(task)
-    preparing, run = _timed(lambda: contestants.CONTESTANTS[who].prepare(task))
-    (first, output), (second, next_output) = (_timed(lambda: np.array(run())) for _ in range(2))
-    np.save(order["output"], [output, next_output])
-    return run, {"prepare_seconds": preparing, "first_seconds": first + second}
+        np.save(f"{task.folder}/reference.first.npy", contestants.reference(task)())
+        return None, contestants.work(task)
+    return _contend(who, task)
 
 
 def main(order: dict[str, Any]) -> None:
     # What frameworks print must not mix with the answers.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    workload = registry.load(order["files"])[order["workload"]]
-    task = contestants.Task(workload, *[order[field] for field in contestants.Task._fields[1:]])
     try:
-        run, facts = _start(order, task)
+        run, facts = _start(order)
     except UnavailableError as error:
-        print(json.dumps({"unavailable": str(error)}), file=answers)
-        return
-    print(json.dumps(facts), file=answers)
-    for request in sys.stdin:
-        times, until = [_timed(run)[0]], time.perf_counter() + float(request)
-        while time.perf_counter() < until:
-            times.append(_timed(run)[0])
-        print(json.dumps({"seconds": statistics.median(times), "peak_bytes": _peak_bytes()}), file=answers)
+        run, facts = None, {"unavailable": str(error)}
+    print(json.dumps(facts, default=float), file=answers)
+    while run and (request := sys.stdin.readline()):
+        print(json.dumps({"seconds": turn(run, float(request)), "peak_bytes": peak_bytes()}), file=answers)

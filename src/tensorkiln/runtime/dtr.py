@@ -32,7 +32,7 @@ from . import devices, memory
 _FLOPS_PER_BYTE = 8
 # With more cells in memory than this, a sample of them competes for eviction.
 _MOST_CANDIDATES = 128
-# Without a threshold, a pass may allocate this many times sqrt(n) of its n values. See benchmarks/memory.py.
+# Without a threshold, a pass may allocate this many times sqrt(n) of its n values. See `bench run memory`.
 _AUTOMATIC_ROOM = 2.0
 _WORTH_PAGE_FAULTS = 32 << 20
 

@@ -1,18 +1,20 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
 from tensorkiln.bench import registry
 from tensorkiln.bench.comparison import welch
 from tensorkiln.bench.dialects import MegEngine
 from tensorkiln.bench.results import Entry, Results, Row, load_results
+from tensorkiln.bench.worker import as_array
 from tensorkiln.cli import main
 from tensorkiln.core.interpreter import Abstract
 
 USERS_FILE = """
 import os, sys, time
-from tensorkiln.bench import Case, workload
+from tensorkiln.bench import Case, Figure, custom_workload, measurement, workload
 
 @workload("mine", eval=(3,), train=(4,))
 def tiny(d, batch):
@@ -29,6 +31,28 @@ def faulty(d, batch):
 @workload("broken")
 def stuck(d, batch):
     time.sleep(600)
+
+def counter(step):
+    def build(task):
+        numbers = iter(range(int(open(f"{task.folder}/start").read()), 10**9, step))
+        return lambda: {"n": [next(numbers)]}
+    return build
+
+def setup(task):
+    with open(f"{task.folder}/start", "w") as file:
+        file.write("7")
+    return {"bytes": 64}
+
+builders = {"numpy": counter(1), "eager": counter(1), "compiled": counter(2)}
+custom_workload("counting", "own", builders, setup=setup)
+
+def probe(number):
+    return 1 / number + int(os.environ["OFFSET"])
+
+@measurement("own")
+def halves(lab):
+    for number in 2, 0:
+        yield Figure("a|half", lab.call(probe, number, OFFSET="3"), "s")
 """
 
 
@@ -57,16 +81,35 @@ def test_a_crash_a_wrong_result_and_a_hang_are_recorded_and_the_rest_go_on(tmp_p
     assert (status, results.rows[0].entries["eager"].status) == (1, "timeout")
 
 
-@pytest.mark.parametrize("name", list(registry.load()))
-def test_built_in_workloads_fit_their_inputs(name):
+def test_own_builders_are_checked_against_the_first_and_figures_outlive_a_crash(tmp_path, capsys):
+    status, results = run(tmp_path, "own")
+    (row,), (measured,) = results.rows, results.measurements
+    found = {name: entry.status for name, entry in row.entries.items()}
+    assert (status, row.bytes, found) == (1, 64, {"numpy": "ok", "eager": "ok", "compiled": "wrong"})
+    assert (measured.figures, measured.status) == ([("a|half", 3.5, "s")], "crashed")
+    assert "ZeroDivisionError" in measured.message
+    assert main(["bench", "report", str(tmp_path / "out.json")]) == 0
+    table = capsys.readouterr().out
+    assert r"| halves | a\|half | 3.5 s |" in table and "| eval counting, batch 1 |" in table
+
+
+@pytest.mark.parametrize("name", [n for n, each in registry.load().items() if getattr(each, "build", None)])
+def test_built_in_workloads_fit_their_inputs(name, monkeypatch):
+    # Only shapes matter here.
+    monkeypatch.setattr(MegEngine, "_assign", lambda *_: None)
+    monkeypatch.setattr(MegEngine, "weights", lambda self, *shape: np.empty(shape, np.float32))
     case = registry.load()[name].build(d := MegEngine(True), 2)
     for layer in d.layers:
         layer.eval()
-    abstract = [d.package.Tensor.wrap(Abstract(array)) for array in case.inputs]
-    concrete = map(d.tensor, case.inputs)
-    assert (
-        case.function(*(concrete if registry.load()[name].group == "transforms" else abstract)).shape[0] == 2
-    )
+    assert case.function(*[d.package.Tensor.wrap(Abstract(array)) for array in case.inputs]).shape[0] == 2
+
+
+@pytest.mark.parametrize("name", ["add_in_place", "product", "set_row"])
+def test_statements_run_as_often_as_the_batch_says(name):
+    task, x = registry.task_for(f"small_{name}", "eval", 3), np.random.RandomState(0).rand(4, 4)
+    expected = {"add_in_place": 7 * x, "product": 2 * x @ x, "set_row": x * [[1], [0], [1], [1]]}[name]
+    for build in task.workload.builders.values():
+        np.testing.assert_allclose(as_array(build(task)()), expected, rtol=1e-5)
 
 
 def test_welch_agrees_with_the_closed_form_for_two_degrees_of_freedom():
@@ -80,6 +123,8 @@ def saved(path, samples, status="ok"):
         "torch": Entry(False, samples=[3, 3], latency=3),
     }
     Results({}, [Row("a|b $x^$", "mine", "eval", 1, entries=entries)]).save(path)
+    # A file need not have this key.
+    path.write_text(path.read_text().replace(',\n "measurements": []', ""))
     return str(path)
 
 

@@ -1,1 +1,1 @@
-"""The built-in workloads."""
+"""The built-in workloads and measurements."""

@@ -50,7 +50,7 @@ class Normalize(_PixelTransform):
     def _apply_image(self, image: Array) -> Array:
         image, mean, std = np.asarray(image), np.asarray(self.mean), np.asarray(self.std)
         if image.ndim == 3 and mean.shape == std.shape == image.shape[2:]:
-            # Spread over a row, the statistics give NumPy a long inner loop (benchmarks/data_loader.py).
+            # Spread over a row, the statistics give NumPy a long inner loop (`bench run loaders`).
             mean, std = (values[None].repeat(image.shape[1], axis=0) for values in (mean, std))
             result = image.astype(np.result_type(image, mean, std), order="C")
             result -= mean
