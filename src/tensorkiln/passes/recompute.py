@@ -10,6 +10,7 @@ The result is a list of stages to compile separately, as one compilation would m
 
 import collections
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Limits:
     budget: int = 0
     # Smaller values are always kept.
     minimum_size: int = 0
-    # How many lengths of a stretch to compare.
+    # How many ways of cutting to compare.
     tries: int = 10
 
 
@@ -55,9 +56,11 @@ def recompute(graph: Graph, limits: Limits, updated: int = 0) -> Stages | None:
     total, tries = sum(timeline.waiting.values()), max(limits.tries, 1)
     if not total or total <= budget:
         return None
-    most = min(len(timeline.waiting), _MOST_STRETCHES)
-    counts = sorted({max(round(most ** ((n + 1) / (tries + 1))), 2) for n in range(tries)})
-    plans = [timeline.plan(total / count, budget) for count in counts]
+    plans, low, high = [], total / _MOST_STRETCHES, float(total)
+    for _ in range(tries):
+        room = math.sqrt(low * high)
+        plans.append(timeline.plan(room, budget))
+        low, high = (low, room) if plans[-1].peak <= room else (room, high)
     best = min(plans, key=lambda plan: (max(plan.peak, budget), len(plan.dropped)))
     return _staged(graph, timeline, best.dropped, updated) if best.dropped and best.peak < total else None
 
@@ -134,10 +137,13 @@ class _Timeline:
             changes[self._last_read(node, end) + 1] -= _size(node)
         return list(itertools.accumulate(changes))
 
-    def _stretches(self, length: float) -> list[list[Node]]:
-        """Each makes at most about `length` bytes of waiting values, and ends where little passes on."""
+    def _stretches(self, room: float) -> list[list[Node]]:
+        """Each ends where little passes on. Its waiting values and all that was passed on fit in `room`.
+
+        So early stretches are the longest: by the time they are recomputed, the later ones are gone.
+        """
         made = [0, *itertools.accumulate(self.waiting.get(node, 0) for node in self.forward)]
-        stretches, start = [], 0
+        stretches, start, length = [], 0, room
         while made[-1] - made[start] > length:
             ends: list[int] = []
             for end in range(start + 1, len(self.forward)):
@@ -149,11 +155,11 @@ class _Timeline:
                 break
             end = min(reversed(ends), key=self._passing.__getitem__)
             stretches.append(self.forward[start:end])
-            start = end
+            start, length = end, max(length - self._passing[end], room / 8)
         return [*stretches, self.forward[start:]]
 
-    def plan(self, length: float, budget: int) -> _Plan:
-        stretches = self._stretches(length)
+    def plan(self, room: float, budget: int) -> _Plan:
+        stretches = self._stretches(room)
         inner: list[list[Node]] = []
         # For each stretch: the bytes kept by it and those before it, and the bytes that it would drop.
         kept, freed = [0], []
