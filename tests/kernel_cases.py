@@ -99,11 +99,11 @@ def small_groups(rng):
 
 
 def winograd(rng):
-    window = Window(
-        (3, 3), (1, 1), (1, 1), tuple((pick(rng, 0, 1, 1, 3), pick(rng, 0, 1, 2)) for _ in range(2))
-    )
+    taps = pick(rng, 3, 3, 5)
+    padding = tuple((pick(rng, 0, 1, 1, 3), pick(rng, 0, 1, 2)) for _ in range(2))
+    window = Window((taps, taps), (1, 1), (1, 1), padding)
     inputs, outputs = (pick(rng, 16, 21, 32, 72, 128, 150) for _ in range(2))
-    shape = (pick(rng, 1, 2, 5), inputs, pick(rng, 3, 7, 14, 30), pick(rng, 4, 9, 28))
+    shape = (pick(rng, 1, 2, 5), inputs, taps + pick(rng, 0, 4, 11, 27), taps + pick(rng, 1, 6, 25))
     yield from _all_directions(rng, window, 1, shape, outputs)
 
 

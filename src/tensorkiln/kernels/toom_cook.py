@@ -1,4 +1,4 @@
-"""The linear maps of Winograd convolution with 3x3 filters, and code that applies them to tiles of vectors.
+"""The linear maps of Winograd convolution, and code that applies them to tiles of vectors.
 
 A tile of outputs is Y = A^T [(G w G^T) * (B^T d B)] A, where * is elementwise (Lavin and Gray, 2016).
 The gradient of w follows by transposing the outer and the filter maps.
@@ -14,8 +14,24 @@ from ..native.values import Val
 
 Matrix: TypeAlias = Sequence[Sequence[float]]
 
-# Points of interpolation by tile size. These have about a third of the rounding error of 0, 1 and 2.
-_POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, 0.625, -0.625, 1.5, -1.5)}
+# Points of interpolation by span. These have about a third of the rounding error of 0, 1 and 2.
+_POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.625, -0.625, 1.5, -1.5)}
+
+
+class Tiling(NamedTuple):
+    """F(size, taps): squares of `size` outputs along each side, from a square filter of `taps`."""
+
+    size: int
+    taps: int
+
+    @property
+    def span(self) -> int:
+        """The side of the square of inputs, and of a transformed tile."""
+        return self.size + self.taps - 1
+
+    @property
+    def planes(self) -> int:
+        return self.span**2
 
 
 class Maps(NamedTuple):
@@ -27,8 +43,8 @@ class Maps(NamedTuple):
 
 
 @functools.cache
-def maps(size: int) -> Maps:
-    points = _POINTS[size]
+def maps(tiling: Tiling) -> Maps:
+    points = _POINTS[tiling.span]
 
     def powers(count: int) -> list[list[float]]:
         return [[point**power for power in range(count)] for point in points] + [[0.0] * (count - 1) + [1.0]]
@@ -36,9 +52,8 @@ def maps(size: int) -> Maps:
     others = [[other for other in points if other != point] for point in points]
     image = [[*np.poly(roots)[::-1], 0.0] for roots in others] + [list(np.poly(points)[::-1])]
     scales = [np.prod(np.subtract(point, roots)) for point, roots in zip(points, others, strict=True)] + [1.0]
-    return Maps(
-        np.array(image).tolist(), (np.array(powers(3)) / np.array(scales)[:, None]).tolist(), powers(size)
-    )
+    scaled = np.array(powers(tiling.taps)) / np.array(scales)[:, None]
+    return Maps(np.array(image).tolist(), scaled.tolist(), powers(tiling.size))
 
 
 def _apply(matrix: Matrix, groups: Sequence[Sequence[int]], values: Sequence[Val]) -> list[Val]:

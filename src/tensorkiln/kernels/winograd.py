@@ -1,4 +1,4 @@
-"""Winograd convolution of channels-last images with 3x3 filters, forward and for the filter's gradient.
+"""Winograd convolution of channels-last images with square filters, forward and for the filter's gradient.
 
 A job transforms a block of tiles, multiplies and transforms back, all in its own scratch memory. That
 memory has one plane for each position in a transformed tile, and channels padded to whole vectors.
@@ -14,7 +14,7 @@ from ..native.values import Ptr, Val
 from .epilogue import Epilogue, finish_channels
 from .space import shares
 from .tiles import Lookahead, edge_masks, multiply_block
-from .toom_cook import Matrix, maps, transform, transform_back
+from .toom_cook import Matrix, Tiling, maps, transform, transform_back
 
 # Addresses per row in the table of a tile's pixels.
 _TABLE_ROW = 8
@@ -123,18 +123,18 @@ def _filter_block(k: Kernel, w: Ptr, level: Val, output: Val) -> Ptr:
     return w + (level * k.size("w_steps.2") + output // k.size("chunk") * k.size("w_steps.3"))
 
 
-def _transform_filters(k: Kernel, size: int, ragged: bool, w: Ptr, inputs: tuple[Val, Val],
+def _transform_filters(k: Kernel, tiling: Tiling, ragged: bool, w: Ptr, inputs: tuple[Val, Val],
                        outputs: tuple[Val, Val], target: Ptr, plane: Val) -> None:  # fmt: skip
     """Transform a block of the filter, whose output channels are adjacent, into panels `inputs[1]` deep."""
     row_step, column_step, input_step = k.sizes("w_steps.0 w_steps.1 w_steps.2")
-    first = _filter_block(k, w, inputs[0], outputs[0])
+    first, side = _filter_block(k, w, inputs[0], outputs[0]), range(tiling.taps)
     with k.loop(0, inputs[1]) as level:
         source = first + level * input_step
-        taps = [[source + (row_step * row + column_step * column) for column in range(3)] for row in range(3)]
+        taps = [[source + (row_step * row + column_step * column) for column in side] for row in side]
         for column, mask in _channel_vectors(k, outputs[1], ragged):
             for tap in itertools.chain(*taps):
                 (tap + (column + input_step * 2)).prefetch()
-            values = transform(maps(size).filter, _reader(k, lambda row, at: taps[row][at], column, mask))
+            values = transform(maps(tiling).filter, _reader(k, lambda row, at: taps[row][at], column, mask))
             _store_planes(
                 values,
                 target + (level * k.target.panel + _in_panel(k, column, inputs[1] * k.target.panel)),
@@ -143,24 +143,29 @@ def _transform_filters(k: Kernel, size: int, ragged: bool, w: Ptr, inputs: tuple
 
 
 @kernel
-def winograd_filters(k: Kernel, size: int, ragged: bool) -> None:
+def winograd_filters(k: Kernel, tiling: Tiling, ragged: bool) -> None:
     """Transform a whole filter, in the blocks and the order in which `winograd` reads it."""
     outputs, inputs = shares(k, "outputs", "inputs")
     plane = k.size("filter_plane")
-    target = k.pointer("filters") + k.job * plane * (size + 2) ** 2
-    _transform_filters(k, size, ragged, k.pointer("w"), inputs, outputs, target, plane)
+    target = k.pointer("filters") + k.job * plane * tiling.planes
+    _transform_filters(k, tiling, ragged, k.pointer("w"), inputs, outputs, target, plane)
 
 
 @kernel
 def winograd(
-    k: Kernel, size: int, ragged: bool, filters_ready: bool, epilogue: Epilogue | None, stacked: bool = False
+    k: Kernel,
+    tiling: Tiling,
+    ragged: bool,
+    filters_ready: bool,
+    epilogue: Epilogue | None,
+    stacked: bool = False,
 ) -> None:
     """A job takes a block of `tiles` and of `outputs`, by `chunk` outputs and `depth` inputs at a time.
 
-    Unless `filters_ready`, it transforms the filter as it goes. With few tiles, that beats reading four
-    times as much from memory. If `stacked`, each of `examples` has so many tiles, and a filter of its own.
+    Unless `filters_ready`, it transforms the filter as it goes. With few tiles, that beats reading the
+    larger result from memory. If `stacked`, each of `examples` has so many tiles, and a filter of its own.
     """
-    span = size + 2
+    size, span = tiling.size, tiling.span
     *examples, tiles, (first_output, output_count) = shares(k, *["examples"] * stacked, "tiles", "outputs")
     if stacked:
         tiles = examples[0][0] * k.size("tiles") + tiles[0], tiles[1]
@@ -170,28 +175,29 @@ def winograd(
 
     def images_from(level: Val) -> Ptr:
         # A block of inputs has planes of its own, so that the products read straight through memory.
-        return images + level // depth * image_plane * span**2
+        return images + level // depth * image_plane * tiling.planes
 
     with k.blocks(0, inputs, depth) as levels_of_image:
         first = images_from(levels_of_image[0])
         _Tiles(k, "x", size, span).transform_into(
-            maps(size).image, tiles, levels_of_image, ragged,
+            maps(tiling).image, tiles, levels_of_image, ragged,
             lambda tile, at: first + (tile * padded + at), image_plane,
         )  # fmt: skip
     with k.blocks(first_output, first_output + output_count, chunk) as (output, width):
         with k.blocks(0, inputs, depth) as (level, levels):
             if filters_ready:
                 block = output // chunk * ((inputs + depth - 1) // depth) + level // depth
-                filters = k.pointer("filters") + block * filter_plane * span**2
+                filters = k.pointer("filters") + block * filter_plane * tiling.planes
             else:
                 filters = k.scratch("filters")
                 w = k.pointer("w") + examples[0][0] * k.size("example_step") if stacked else k.pointer("w")
                 _transform_filters(
-                    k, size, ragged, w, (level, levels), (output, width), filters, filter_plane
+                    k, tiling, ragged, w, (level, levels), (output, width), filters, filter_plane
                 )
-                ahead = Lookahead(k, _filter_block(k, w, level + levels, output), tiles[1], span**2 // 9)
+                growth = tiling.planes // tiling.taps**2
+                ahead = Lookahead(k, _filter_block(k, w, level + levels, output), tiles[1], growth)
             planes = images_from(level)
-            with k.loop(0, span**2) as position:
+            with k.loop(0, tiling.planes) as position:
                 left, right = planes + position * image_plane, filters + position * filter_plane
                 # The next job's pixels and this one's results arrive while the products are computed.
                 with k.when(k.size("streams").ne(0) & (level + output).eq(0)):
@@ -216,7 +222,7 @@ def winograd(
         with results.visit(*tiles, output, k.scratch("spare")) as tile:
             for channel, mask in _channel_vectors(k, width, ragged):
                 source = _plane_reader(k, sums + (tile * chunk + channel), sum_plane, span)
-                for index, value in enumerate(transform_back(maps(size).output, source)):
+                for index, value in enumerate(transform_back(maps(tiling).output, source)):
                     (results.pixel(*divmod(index, size)) + channel).store(value, mask)
             if epilogue:
                 rows, columns = (results.height - results.y).min(size), (results.width - results.x).min(size)
@@ -226,19 +232,19 @@ def winograd(
 
 
 @kernel
-def winograd_filter_grad(k: Kernel, size: int, ragged: bool) -> None:
+def winograd_filter_grad(k: Kernel, tiling: Tiling, ragged: bool) -> None:
     """A job takes a block of `tiles`, `depth` at a time, and blocks of `inputs` and `outputs`.
 
-    `w` is dense as (blocks of tiles, 3, 3, inputs, outputs).
+    `w` is dense as (blocks of tiles, taps, taps, inputs, outputs).
     """
-    span, panel = size + 2, k.target.panel
+    size, span, panel = tiling.size, tiling.span, k.target.panel
     (first_tile, tile_count), inputs, outputs = shares(k, "tiles", "inputs", "outputs")
     image_plane, grad_plane, sum_plane, depth = k.sizes("image_plane grad_plane sum_plane depth")
     image_row, sum_row = k.sizes("image_row outputs_block")
     images, grads, sums = k.scratch("images"), k.scratch("grads"), k.scratch("sums")
     with k.blocks(first_tile, first_tile + tile_count, depth) as tiles:
         _Tiles(k, "x", size, span).transform_into(
-            maps(size).image,
+            maps(tiling).image,
             tiles,
             inputs,
             ragged,
@@ -246,21 +252,21 @@ def winograd_filter_grad(k: Kernel, size: int, ragged: bool) -> None:
             image_plane,
         )
         _Tiles(k, "y", size, size).transform_into(
-            maps(size).output, tiles, outputs, ragged,
+            maps(tiling).output, tiles, outputs, ragged,
             lambda tile, at: grads + (tile * panel + _in_panel(k, at, depth * panel)), grad_plane,
         )  # fmt: skip
-        with k.loop(0, span**2) as position:
+        with k.loop(0, tiling.planes) as position:
             left, right = images + position * image_plane, grads + position * grad_plane
             out, extents = sums + position * sum_plane, (inputs[1], outputs[1], tiles[1])
             multiply_block(
                 k, left, (1, image_row), right, depth * panel, out, sum_row, extents, tiles[0] > first_tile
             )
     tap_step = k.size("inputs") * k.size("outputs")
-    partial = k.pointer("w") + (first_tile // k.size("tiles_block") * tap_step * 9 + outputs[0])
+    partial = k.pointer("w") + (first_tile // k.size("tiles_block") * tap_step * tiling.taps**2 + outputs[0])
     with k.loop(0, inputs[1]) as row:
         for column, mask in _channel_vectors(k, outputs[1], ragged):
             target = partial + ((inputs[0] + row) * k.size("outputs") + column)
             source = _plane_reader(k, sums + (row * sum_row + column), sum_plane, span)
-            for value in transform_back(maps(size).filter, source):
+            for value in transform_back(maps(tiling).filter, source):
                 target.store(value, mask)
                 target = (target + tap_step).opaque()

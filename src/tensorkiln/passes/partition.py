@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..graph.ir import Constant, Graph, Input, Node, Result
-from ..graph.rewrite import with_args
 
 
 class Segment(NamedTuple):
@@ -57,13 +56,20 @@ def _stages(graph: Graph, supports: Callable[[Node], bool]) -> dict[Node, int]:
 def _segment(
     nodes: Sequence[Node], writes: Sequence[Node], olds: dict[Node, Node], supported: bool
 ) -> Segment:
-    inside = set(nodes)
-    outside = [
-        arg for node in nodes for arg in node.args if arg not in inside and not isinstance(arg.op, Constant)
-    ]
-    reads, writes = list(dict.fromkeys([*olds.values(), *outside])), list(dict.fromkeys([*olds, *writes]))
-    copies = {node: Node(Input(position), (), node.spec) for position, node in enumerate(reads)}
-    for node in nodes:
-        copies[node] = with_args(node, [copies.get(arg, arg) for arg in node.args])
-    part = Graph(tuple(copies[node] for node in reads), tuple(copies[node] for node in writes))
-    return Segment(part, reads, writes, supported, len(olds))
+    reads, writes = reads_of(nodes, (), list(olds.values())), list(dict.fromkeys([*olds, *writes]))
+    return Segment(subgraph(nodes, reads, writes), reads, writes, supported, len(olds))
+
+
+def reads_of(body: Sequence[Node], outputs: Sequence[Node], first: Sequence[Node] = ()) -> Sequence[Node]:
+    """`first`, and then what else `body` and `outputs` need from outside, but for constants."""
+    inside = set(body)
+    used = [*first, *[arg for node in body for arg in node.args], *outputs]
+    return list(dict.fromkeys(n for n in used if n not in inside and not isinstance(n.op, Constant)))
+
+
+def subgraph(body: Sequence[Node], reads: Sequence[Node], writes: Sequence[Node]) -> Graph:
+    inputs = tuple(Node(Input(position), (), node.spec) for position, node in enumerate(reads))
+    copies = dict(zip(reads, inputs, strict=True))
+    for node in body:
+        copies[node] = Node(node.op, tuple(copies.get(arg, arg) for arg in node.args), node.spec)
+    return Graph(inputs, tuple(copies.get(node, node) for node in writes))

@@ -34,21 +34,17 @@ def _check_parameters(op: str, x: Spec, parameters: Sequence[Spec]) -> None:
 
 def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
     """Mean and biased variance, in at least float32."""
-    # Slices are taken before widening. A slice of the widened value would have all of that stored.
-    count, stored, x = _count(x, axes), x, widen(x)
+    # Measuring from a rough mean keeps E[d^2] - E[d]^2 from cancelling, and a constant row's mean exact.
+    count, wide = _count(x, axes), widen(x)
     if axes == tuple(range(x.ndim - len(axes), x.ndim)) or x.size == 0:
         # Rows stay in cache, so a second pass over them is nearly free.
-        # Measuring from the first element makes the mean of a constant row exact.
-        first = Slice(tuple(map(range, reduced_shape(x.shape, axes))))
-        origin = stop_gradient(widen(first(stored))) if x.size else 0
-        mean = add(div(Sum(axes)(sub(x, origin)), count), origin)
-        centred = sub(x, mean)
-        return mean, div(Sum(axes)(mul(centred, centred)), count)
-    # One pass. Measuring from the mean of a sample keeps E[d^2] - E[d]^2 from cancelling.
-    region = tuple(range(0, n, -(-n // 4) if i in axes else 1) for i, n in enumerate(x.shape))
-    sample = widen(Slice(region)(stored))
-    origin = stop_gradient(div(Sum(axes)(sample), _count(sample, axes)))
-    distance = sub(x, origin)
+        origin = div(Sum(axes)(wide), count)
+    else:
+        # The slice comes before widening, or all of the widened value would be stored.
+        region = tuple(range(0, n, -(-n // 4) if i in axes else 1) for i, n in enumerate(x.shape))
+        sample = widen(Slice(region)(x))
+        origin = stop_gradient(div(Sum(axes)(sample), _count(sample, axes)))
+    distance = sub(wide, origin)
     offset, square = div(Sum(axes)(distance), count), div(Sum(axes)(mul(distance, distance)), count)
     return add(origin, offset), maximum(sub(square, mul(offset, offset)), 0)
 

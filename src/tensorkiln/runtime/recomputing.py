@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ..core.values import Handle, Value
 from ..graph.ir import Graph, Node
+from ..passes.partition import reads_of, subgraph
 from ..passes.recompute import Limits, Stages, recompute
 from . import dtr
 from .compile import Executable
-from .staged import Compiler, reads_of, subgraph
+from .staged import Compiler
 
 
 class _Stage(NamedTuple):

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..core.primitive import Primitive
 from ..core.values import Array
@@ -11,6 +11,8 @@ from ..graph.backend import GraphBackend, GraphPlan, UnsupportedError
 from ..graph.evaluate import evaluate
 from ..graph.ir import Constant, Graph, Node
 from ..passes.partition import Segment, partition
+
+Picker: TypeAlias = Callable[[Sequence[Any]], tuple[Any, ...]]
 
 _LAYOUTS_PER_SEGMENT = 4
 
@@ -30,13 +32,13 @@ class SegmentedPlan:
         made = [node for segment in segments for node in segment.writes]
         slots = {node: slot for slot, node in enumerate([*graph.inputs, *constants, *made])}
         self._constants = tuple(constants.values())
-        self._outputs = _picker([slots[node] for node in graph.outputs])
+        self._outputs = picker([slots[node] for node in graph.outputs])
         last_reader = {node: segment for segment in segments for node in segment.reads}
         kept = {*graph.inputs, *graph.outputs}
         self._stages = [
             (
                 _Stage(segment, backend, refused).run,
-                _picker([slots[node] for node in segment.reads]),
+                picker([slots[node] for node in segment.reads]),
                 [slots[node] for node in segment.reads if last_reader[node] is segment and node not in kept],
             )
             for segment in segments
@@ -57,7 +59,8 @@ def _kind(node: Node) -> Hashable:
     return op.name, tuple(arg.spec.dtype for arg in node.args)
 
 
-def _picker(slots: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+def picker(slots: Sequence[int]) -> Picker:
+    """A quick function from a sequence to its items at `slots`."""
     if len(slots) > 1:
         return operator.itemgetter(*slots)
     return lambda values: (values[slots[0]],) if slots else ()
@@ -93,8 +96,8 @@ class _Stage:
             return plan.run
         fresh = iter(range(len(graph.inputs), len(graph.inputs) + len(graph.outputs)))
         slots = [at if at in plan.overwritten else next(fresh) for at in range(len(graph.outputs))]
-        return functools.partial(_with_overwritten, plan, _picker(slots))
+        return functools.partial(_with_overwritten, plan, picker(slots))
 
 
-def _with_overwritten(plan: GraphPlan, outputs: Callable[..., tuple[Array, ...]], *args: Array) -> Any:
+def _with_overwritten(plan: GraphPlan, outputs: Picker, *args: Array) -> Any:
     return outputs(args + plan.run(*args))

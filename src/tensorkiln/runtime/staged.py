@@ -1,17 +1,17 @@
 """Graphs that call back into Python, as compiled stages with one effect after each."""
 
 import collections
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..core.primitive import Primitive
 from ..core.values import Handle, Spec, Value
-from ..graph.ir import Constant, Graph, Input, Node, Result, in_order
+from ..graph.ir import Constant, Graph, Node, Result, in_order
+from ..passes.partition import reads_of, subgraph
 from .compile import Executable
+from .segments import Picker, picker
 
 Compiler: TypeAlias = Callable[[Graph, int], Executable]
-Picker: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class _Stage(NamedTuple):
@@ -120,24 +120,3 @@ class StagedExecutable:
 
 def _elements(node: Node) -> int:
     return node.spec.size if isinstance(node.spec, Spec) else sum(spec.size for spec in node.spec)
-
-
-def picker(positions: Sequence[int]) -> Picker:
-    """A quick function from a sequence to its items at `positions`."""
-    if len(positions) > 1:
-        return operator.itemgetter(*positions)
-    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
-
-
-def reads_of(body: Sequence[Node], outputs: Sequence[Node], first: Sequence[Node] = ()) -> tuple[Node, ...]:
-    inside = set(body)
-    used = [*first, *[arg for node in body for arg in node.args], *outputs]
-    return tuple(dict.fromkeys(n for n in used if n not in inside and not isinstance(n.op, Constant)))
-
-
-def subgraph(body: Sequence[Node], reads: Sequence[Node], writes: Sequence[Node]) -> Graph:
-    inputs = tuple(Node(Input(position), (), node.spec) for position, node in enumerate(reads))
-    copies = dict(zip(reads, inputs, strict=True))
-    for node in body:
-        copies[node] = Node(node.op, tuple(copies.get(arg, arg) for arg in node.args), node.spec)
-    return Graph(inputs, tuple(copies.get(node, node) for node in writes))

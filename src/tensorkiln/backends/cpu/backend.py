@@ -3,18 +3,17 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ...core import dtypes
 from ...core.backend import Plan
 from ...core.dtypes import DType
-from ...core.errors import BoundsError, TransformError
+from ...core.errors import TransformError
 from ...core.primitive import Primitive
 from ...core.values import Array, Shape, Spec, Value, spec_of
 from ...graph.backend import GraphPlan
-from ...graph.evaluate import evaluate
 from ...graph.ir import Graph
 from ...native import llvm
 from ...native.runtime import runtime
@@ -27,7 +26,7 @@ from ...transforms.tracing import trace
 from ..buffer import Block, Buffer
 from ..fusion import is_elementwise
 from ..reference import ReferenceBackend
-from .linking import as_results, link, overwrite_inputs
+from .linking import as_results, link, link_graph, overwrite_inputs
 from .lowering import has_kernel, lower_graph
 from .program import Program, UnsupportedError
 
@@ -109,14 +108,7 @@ class CpuBackend:
         return program, overwrite_inputs(program, outputs, donated)
 
     def plan_graph(self, graph: Graph, args: Sequence[Array], donated: int) -> GraphPlan:
-        program, results = self.lower_whole(graph, args, donated)
-        overwritten = frozenset(at for at, result in enumerate(results) if result is None)
-
-        def explain_failure(*values: Array) -> NoReturn:
-            evaluate(graph, values)
-            raise BoundsError("an index in a compiled graph is out of range")
-
-        return GraphPlan(link(program, list(filter(None, results)), True, explain_failure), overwritten)
+        return link_graph(graph, *self.lower_whole(graph, args, donated))
 
     def _allocator(self, shape: Shape, dtype: DType) -> Plan:
         program = self.new_program()

@@ -148,7 +148,7 @@ def _one_example(image: Buffer, w: Buffer) -> Shape:
 
 def _plan_winograd(program: Program, x: Buffer, w: Buffer, out: Buffer) -> winograd.Forward | None:
     return winograd.plan_forward(
-        program.machine, x.shape[1], _one_example(out, w), is_constant(w), w.shape[0]
+        program.machine, w.shape[-1], x.shape[1], _one_example(out, w), is_constant(w), w.shape[0]
     )
 
 
@@ -198,8 +198,9 @@ def _transpose(
     if _slides(program, prim, w, True):
         _slide(program, window, y, w, out, True, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
-        flipped = w.sliced((*map(range, w.shape[:3]), *[range(2, -1, -1)] * 2)).permuted((0, 2, 1, 3, 4))
-        before = [2 - before for before, _ in window.padding]
+        last = window.size[0] - 1
+        flipped = w.sliced((*map(range, w.shape[:3]), *[range(last, -1, -1)] * 2)).permuted((0, 2, 1, 3, 4))
+        before = [last - before for before, _ in window.padding]
         winograd.forward(program, plan, y, _for_winograd(flipped), out, before, finish())
     else:
         _transpose_by_phases(program, prim, y, w, out)
@@ -228,7 +229,9 @@ def _filter_grad(program: Program, prim: ConvFilterGrad, x: Buffer, y: Buffer, w
         for filters, image, grad in _each_example(w, x, y):
             depthwise_filter(program, window, image, grad, filters)
     elif winograd.applies(window, groups) and (
-        plan := winograd.plan_filter_grad(program.machine, x.shape[1], _one_example(y, w), w.shape[0])
+        plan := winograd.plan_filter_grad(
+            program.machine, w.shape[-1], x.shape[1], _one_example(y, w), w.shape[0]
+        )
     ):
         winograd.filter_grad(program, plan, x, y, _for_winograd(w), [before for before, _ in window.padding])
     else:

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from ...core.backend import Plan
+from ...core.errors import BoundsError
+from ...core.values import Array
+from ...graph.backend import GraphPlan
+from ...graph.evaluate import evaluate
+from ...graph.ir import Graph
 from ...native.kernel import compile_kernel, load_kernel
 from ...native.pool import MAX_JOBS
 from ...native.runtime import runtime
@@ -112,3 +117,14 @@ def link(program: Program, results: Sequence[Buffer], multiple: bool, on_failure
     words[Header.THREADS] = program.threads if any(step.jobs > 1 for step in program.steps) else 1
     words[Header.RELEASES_GIL] = sum(step.cycles for step in program.steps) > _LONG
     return runtime().bind(words, on_failure, kept)
+
+
+def link_graph(graph: Graph, program: Program, results: Sequence[Buffer | None]) -> GraphPlan:
+    """The plan of a lowered graph. None stands for a result that overwrites its input."""
+
+    def explain_failure(*values: Array) -> NoReturn:
+        evaluate(graph, values)
+        raise BoundsError("an index in a compiled graph is out of range")
+
+    overwritten = frozenset(at for at, result in enumerate(results) if result is None)
+    return GraphPlan(link(program, list(filter(None, results)), True, explain_failure), overwritten)

@@ -9,6 +9,7 @@ from ...kernels.expression import Expression, Term
 from ...prims.bilinear import Bilinear
 from ...prims.matmul import MatMul
 from ..buffer import Buffer
+from .ahead import is_constant
 from .contraction import contract
 from .loops import converted, fill
 from .program import Program, UnsupportedError
@@ -63,8 +64,8 @@ def _matmul(program: Program, prim: MatMul, a: Buffer, b: Buffer, tail: Tail | N
     spec = result_spec(prim, a, b)
     batch, (rows, columns) = spec.shape[:-2], spec.shape[-2:]
     a, b = _as_matrices(a, batch, prim.transpose_a), _as_matrices(b, batch, prim.transpose_b)
-    if columns == 1 or (rows == 1 and b.distinct == b.size):
-        # Each element of the matrix is used once, so packing it would only double the traffic.
+    if columns == 1 or (rows == 1 and b.distinct == b.size and not is_constant(b)):
+        # Each element of the matrix is used once, so packing it on each call would only double the traffic.
         shape = (*batch, rows, a.shape[-1], columns)
         factors = [a.view(shape, (*a.strides, 0)), b.view(shape, (*b.strides[:-2], 0, *b.strides[-2:]))]
         (sums,) = run_reductions(program, _DOT, factors, (len(batch) + 1,))

@@ -2,17 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from ...core import dtypes
-from ...core.errors import BoundsError
 from ...core.values import Array
 from ...graph.backend import GraphPlan
-from ...graph.evaluate import evaluate
 from ...graph.ir import Graph, Node
 from ...kernels.clock import stamp
 from .backend import CpuBackend
-from .linking import link
+from .linking import link_graph
 
 
 class Span(NamedTuple):
@@ -33,11 +31,5 @@ def plan_timed(
     for index, steps in enumerate([*groups, []]):
         program.call(stamp(), {}, 0, {"out": times.view((2,), (1,), 2 * index)})
         program.steps += steps
-
-    def explain_failure(*values: Array) -> NoReturn:
-        evaluate(graph, values)
-        raise BoundsError("an index in a compiled graph is out of range")
-
-    run = link(program, [*filter(None, results), times], True, explain_failure)
     spans = [Span(steps[0].origin, tuple(dict.fromkeys(s.recipe.name for s in steps))) for steps in groups]
-    return GraphPlan(run, frozenset(at for at, result in enumerate(results) if result is None)), spans
+    return link_graph(graph, program, [*results, times]), spans

@@ -10,6 +10,7 @@ import numpy as np
 from ...core.settings import settings
 from ...core.values import Shape
 from ...kernels import winograd as kernels
+from ...kernels.toom_cook import Tiling
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last
 from .ahead import ahead, arranged_ahead, is_constant
@@ -20,8 +21,20 @@ from .reductions import summed
 from .tail import Finish
 from .windows import filter_order
 
-# Rough cycles to transform one vector of channels, by tile size.
-_IMAGE_COST, _OUTPUT_COST, _FILTER_COST = {2: 30, 4: 90}, {2: 22, 4: 65}, {2: 60, 4: 170}
+
+class _Costs(NamedTuple):
+    """Rough cycles to transform one vector of channels."""
+
+    image: int
+    output: int
+    filter: int
+
+
+_COSTS = {
+    Tiling(2, 3): _Costs(30, 22, 60),
+    Tiling(4, 3): _Costs(90, 65, 170),
+    Tiling(2, 5): _Costs(90, 45, 230),
+}
 # Rough cycles per float that comes from the last-level cache, and from main memory.
 _FAR_COST, _MEMORY_COST = 0.12, 1.3
 _LINE_FLOATS = 16
@@ -31,14 +44,18 @@ _MOST_STREAMED = 128
 _STACKED_TILES = 48
 
 
+def _tilings(taps: int) -> list[Tiling]:
+    return [tiling for tiling in _COSTS if tiling.taps == taps]
+
+
 def applies(window: Window, groups: int) -> bool:
-    plain = window.stride == window.dilation == (1, 1)
-    return settings.winograd and groups == 1 and plain and window.size == (3, 3)
+    plain = window.stride == window.dilation == (1, 1) and window.size[0] == window.size[-1]
+    return settings.winograd and groups == 1 and plain and bool(_tilings(window.size[0]))
 
 
-def direct_cycles(machine: Machine, pixels: int, inputs: int, outputs: int) -> float:
-    lanes = machine.target.lanes
-    return 9 * inputs * round_up(outputs, lanes) * (1.1 * pixels / (2 * lanes) + 0.5) / machine.threads
+def _direct_cycles(machine: Machine, taps: int, inputs: int, shape: Shape) -> float:
+    lanes, pixels = machine.target.lanes, shape[0] * shape[2] * shape[3]
+    return taps**2 * inputs * round_up(shape[1], lanes) * (1.1 * pixels / (2 * lanes) + 0.5) / machine.threads
 
 
 def _plane(floats: int) -> int:
@@ -67,7 +84,7 @@ def _images(
 
 class Forward(NamedTuple):
     cycles: float
-    size: int
+    tiling: Tiling
     tiles: int
     outputs: int
     filters_ready: bool
@@ -75,24 +92,24 @@ class Forward(NamedTuple):
 
 @functools.lru_cache(1024)
 def plan_forward(
-    machine: Machine, inputs: int, shape: Shape, constant: bool, examples: int = 1
+    machine: Machine, taps: int, inputs: int, shape: Shape, constant: bool, examples: int = 1
 ) -> Forward | None:
     """The cheapest way to compute `examples` results of `shape`, or None if that is direct convolution."""
     target, outputs, choices = machine.target, shape[1], []
-    for size, ready in itertools.product((2, 4), (False, True) if examples == 1 else (False,)):
-        count = _tile_count(shape, size)
-        most = _tiles_per_job(machine, 4 * (size + 2) ** 2 * inputs * outputs) if ready else 96
+    for tiling, ready in itertools.product(_tilings(taps), (False, True) if examples == 1 else (False,)):
+        count = _tile_count(shape, tiling.size)
+        most = _tiles_per_job(machine, 4 * tiling.planes * inputs * outputs) if ready else 96
         most = most if examples == 1 else _STACKED_TILES
         for tiles, width in itertools.product(
             block_sizes(count, most, target.tile_rows, machine.threads),
             block_sizes(outputs, outputs, target.panel, machine.threads),
         ):
-            plan = Forward(0, size, tiles, width, ready)
+            plan = Forward(0, tiling, tiles, width, ready)
             choices.append(
                 plan._replace(cycles=_forward_cycles(machine, plan, inputs, shape, constant, examples))
             )
-    best, pixels = min(choices), shape[0] * shape[2] * shape[3]
-    return best if best.cycles < examples * direct_cycles(machine, pixels, inputs, outputs) else None
+    best = min(choices)
+    return best if best.cycles < examples * _direct_cycles(machine, taps, inputs, shape) else None
 
 
 def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
@@ -105,14 +122,14 @@ def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
 def _forward_cycles(
     machine: Machine, plan: Forward, inputs: int, shape: Shape, constant: bool, examples: int
 ) -> float:
-    lanes, size, outputs = machine.target.lanes, plan.size, shape[1]
-    count, planes = _tile_count(shape, size), (size + 2) ** 2
+    lanes, costs, outputs = machine.target.lanes, _COSTS[plan.tiling], shape[1]
+    count, planes = _tile_count(shape, plan.tiling.size), plan.tiling.planes
     tiles, vectors = min(plan.tiles, count), ceil_div(min(plan.outputs, outputs), lanes)
     floats = planes * inputs * outputs
-    each: float = tiles * (ceil_div(inputs, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
+    each: float = tiles * (ceil_div(inputs, lanes) * costs.image + vectors * costs.output)
     each += planes * max(round_up(tiles, 2), 4) * (inputs + 6) * vectors / 2
     if not plan.filters_ready:
-        each += inputs * vectors * _FILTER_COST[size]
+        each += inputs * vectors * costs.filter
     elif 4 * floats > machine.cache_bytes:
         each += inputs * vectors * planes * lanes * _FAR_COST / 4
     cycles = makespan(machine, examples * ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
@@ -122,7 +139,7 @@ def _forward_cycles(
     if constant:  # The fetch from memory mostly overlaps with the arithmetic.
         return max(cycles, fetching) + 0.25 * fetching
     storing = fetching if 4 * floats > 32 * machine.cache_bytes else fetching / 6
-    return cycles + storing + inputs * ceil_div(outputs, lanes) * _FILTER_COST[size] / machine.threads
+    return cycles + storing + inputs * ceil_div(outputs, lanes) * costs.filter / machine.threads
 
 
 def _raw_filter(w: Buffer, chunk: int) -> dict[str, Argument | Sequence[Argument]]:
@@ -137,7 +154,7 @@ def forward(
     With a fifth axis in front, `w` has a filter for each of so many equal runs of images.
     """
     examples = w.shape[0] if w.ndim == 5 else 1
-    (outputs, inputs), target, planes = w.shape[-4:-2], program.target, (plan.size + 2) ** 2
+    (outputs, inputs), target, planes = w.shape[-4:-2], program.target, plan.tiling.planes
     ragged = bool(inputs % target.lanes or outputs % target.lanes)
     # With many tiles and a filter that is ready, narrow chunks keep the sums in cache.
     chunk = even_block(plan.outputs, 32 if plan.filters_ready and plan.tiles > 18 else 64, target.panel)
@@ -159,7 +176,7 @@ def forward(
         extents = {"outputs": (outputs, chunk), "inputs": (inputs, depth)}
         given = w if w.has_dense_axis(0) else copy(side, w, filter_order(4))
         arguments = {**filter_arguments, **_raw_filter(given, chunk), "filters": filters}
-        side.call(kernels.winograd_filters(plan.size, ragged), extents, 2 * w.size, arguments)
+        side.call(kernels.winograd_filters(plan.tiling, ragged), extents, 2 * w.size, arguments)
         return filters
 
     if w.ndim == 5:
@@ -169,7 +186,7 @@ def forward(
             "example_step": w.strides[0],
         }
     elif plan.filters_ready:
-        filter_arguments["filters"] = ahead(program, [w], ("winograd", plan.size, chunk, depth), transform)
+        filter_arguments["filters"] = ahead(program, [w], ("winograd", plan.tiling, chunk, depth), transform)
     elif is_constant(w) and outputs % chunk == 0:
         # In the order in which it is read, the filter streams from memory.
         w = arranged_ahead(program, w.split(0, outputs // chunk), (0, 2, 3, 4, 1))
@@ -178,15 +195,15 @@ def forward(
         given = w if w.has_dense_axis(0) else arranged_ahead(program, w, filter_order(4))
         filter_arguments |= _raw_filter(given, chunk)
     program.call(
-        kernels.winograd(plan.size, ragged, plan.filters_ready, finish.epilogue, examples > 1),
+        kernels.winograd(plan.tiling, ragged, plan.filters_ready, finish.epilogue, examples > 1),
         {
             **({"examples": (examples, 1)} if examples > 1 else {}),
-            "tiles": (_tile_count(y.shape, plan.size) // examples, plan.tiles),
+            "tiles": (_tile_count(y.shape, plan.tiling.size) // examples, plan.tiles),
             "outputs": (outputs, round_up(plan.outputs, chunk)),
         },
         plan.cycles * program.threads,
         {
-            **_images(program, x, y, before, plan.size),
+            **_images(program, x, y, before, plan.tiling.size),
             **filter_arguments,
             **{
                 "inputs": inputs,
@@ -207,39 +224,39 @@ def forward(
 
 class FilterGrad(NamedTuple):
     cycles: float
-    size: int
+    tiling: Tiling
     tiles: int
     inputs: int
     outputs: int
 
 
 @functools.lru_cache(1024)
-def plan_filter_grad(machine: Machine, inputs: int, shape: Shape, examples: int = 1) -> FilterGrad | None:
+def plan_filter_grad(
+    machine: Machine, taps: int, inputs: int, shape: Shape, examples: int = 1
+) -> FilterGrad | None:
     target, outputs = machine.target, shape[1]
     lanes, choices = target.lanes, []
     rows, width = even_block(inputs, 192, _LINE_FLOATS), even_block(outputs, 64, target.panel)
     used, vectors = min(rows, inputs), ceil_div(min(width, outputs), lanes)
-    for size in 2, 4:
-        count, planes = _tile_count(shape, size), (size + 2) ** 2
+    for tiling in _tilings(taps):
+        count, planes, costs = _tile_count(shape, tiling.size), tiling.planes, _COSTS[tiling]
         for tiles in block_sizes(count, count, 1, machine.threads) if examples == 1 else [count]:
-            each: float = tiles * (ceil_div(used, lanes) * _IMAGE_COST[size] + vectors * _OUTPUT_COST[size])
-            each += (
-                planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * _OUTPUT_COST[size]
-            )
+            each: float = tiles * (ceil_div(used, lanes) * costs.image + vectors * costs.output)
+            each += planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * costs.output
             pieces = ceil_div(count, tiles)
             jobs = examples * pieces * ceil_div(inputs, rows) * ceil_div(outputs, width)
-            summing = (pieces > 1) * pieces * 9 * inputs * outputs * 5 * _FAR_COST
-            choices.append(FilterGrad(makespan(machine, jobs, each) + summing, size, tiles, rows, width))
-    best, pixels = min(choices), shape[0] * shape[2] * shape[3]
-    return best if best.cycles < examples * direct_cycles(machine, pixels, inputs, outputs) else None
+            summing = (pieces > 1) * pieces * taps**2 * inputs * outputs * 5 * _FAR_COST
+            choices.append(FilterGrad(makespan(machine, jobs, each) + summing, tiling, tiles, rows, width))
+    best = min(choices)
+    return best if best.cycles < examples * _direct_cycles(machine, taps, inputs, shape) else None
 
 
 def filter_grad(
     program: Program, plan: FilterGrad, x: Buffer, y: Buffer, w: Buffer, before: Sequence[int]
 ) -> None:
     """Store the gradient in `w`, which is dense in `filter_order`, or has one per block of tiles."""
-    (outputs, inputs), lanes, planes = w.shape[-4:-2], program.target.lanes, (plan.size + 2) ** 2
-    count = _tile_count(y.shape, plan.size)
+    (outputs, inputs), lanes, planes = w.shape[-4:-2], program.target.lanes, plan.tiling.planes
+    count = _tile_count(y.shape, plan.tiling.size)
     pieces = 1 if w.ndim == 5 else ceil_div(count, plan.tiles)
     partials = program.empty((pieces, w.size), w.dtype).view((pieces, *w.shape), (w.size, *w.strides))
     depth = even_block(plan.tiles, 64 if plan.inputs > 64 else 32)
@@ -250,11 +267,11 @@ def filter_grad(
         "sums": _plane(plan.inputs * plan.outputs),
     }
     program.call(
-        kernels.winograd_filter_grad(plan.size, bool(inputs % lanes or outputs % lanes)),
+        kernels.winograd_filter_grad(plan.tiling, bool(inputs % lanes or outputs % lanes)),
         {"tiles": (count, plan.tiles), "inputs": (inputs, plan.inputs), "outputs": (outputs, plan.outputs)},
         plan.cycles * program.threads,
         {
-            **_images(program, x, y, before, plan.size),
+            **_images(program, x, y, before, plan.tiling.size),
             **{"image_plane": sizes["images"], "grad_plane": sizes["grads"], "sum_plane": sizes["sums"]},
             **{"w": partials if pieces > 1 else w, "depth": depth, "image_row": image_row},
         },

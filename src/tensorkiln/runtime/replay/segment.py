@@ -15,7 +15,8 @@ from ...graph.ir import Graph, Input, Node
 from ...prims.embedding.bags import LookUpBags
 from ...prims.steps import Step
 from ..compile import Executable
-from ..staged import Compiler, StagedExecutable, picker
+from ..segments import picker
+from ..staged import Compiler, StagedExecutable
 from .history import Event, Inlined, as_nodes
 
 # A segment takes its inputs out of this list while it runs, so that it can own their buffers.
