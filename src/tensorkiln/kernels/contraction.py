@@ -24,19 +24,24 @@ from .tiles import Lookahead, Tile, strips, tile_heights, tile_widths
 PACKED_HEIGHT = 8
 # Tiles of a that are packed in one go, so that each cache line is fetched once.
 PACKED_TILES = 8
+# Spare levels after each packed tile, so that the tiles fall into different cache sets.
+PACKED_GAP = 2
+_LEVELS_AHEAD = 12
 _SEGMENT_WORDS = 3
 # With fewer levels, a tile is done before a prefetch of its results could arrive.
 _DEEP = 48
 
+# The rows of a: with adjacent innermost levels, just one such row, or with any strides, and so to be packed.
+Rows: TypeAlias = Literal["dense", "single", "strided"]
 # What is adjacent in b: its columns, its innermost levels, neither, or the elements of finished panels.
 Adjacent: TypeAlias = Literal["columns", "levels", "nothing", "panels"]
 
 
 class _Job:
     def __init__(
-        self, k: Kernel, pack_a: bool, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None
+        self, k: Kernel, in_a: Rows, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None
     ) -> None:
-        self.k, self.pack_a, self.in_b, self.ragged, self.epilogue = k, pack_a, in_b, ragged, epilogue
+        self.k, self.in_a, self.in_b, self.ragged, self.epilogue = k, in_a, in_b, ragged, epilogue
         self.ahead: Lookahead | None = None
         self.levels = Space(k, "level_space", 2)
         # Per run of levels along the innermost axis: where it starts in a and in b, and its length.
@@ -128,26 +133,49 @@ class _Job:
                     for line, at in enumerate(offsets):
                         line_start[line] = source[at]
 
+    def _are_adjacent(self, first: Val, count: Val) -> Val:
+        gaps = self.k.variable(0)
+        with self.k.loop(1, count) as row:
+            gaps.set(gaps.get() | self.a_rows[first + row] - self.a_rows[first] - row)
+        return gaps.get().eq(0)
+
+    def _pack_adjacent_a(self, first: Val, target: Ptr, tile_step: Val) -> None:
+        """All tiles a level at a time. With long strides, a line would be evicted between two tiles."""
+        k, height, step = self.k, self.k.target.tile_rows, self.levels.inner_strides[0]
+        mask = k.vector([line < height for line in range(PACKED_HEIGHT)], MASK)
+        with self._each_segment() as (before, offset, _, length), k.loop(0, length) as level:
+            source = self.a + (self.a_rows[first] + offset + level * step)
+            for line in range(0, height * PACKED_TILES + 1, 16):
+                (source + (step * _LEVELS_AHEAD + line)).prefetch(2)
+            for tile in range(PACKED_TILES):
+                rows = (source + tile * height).load(PACKED_HEIGHT, mask)
+                target[tile_step * tile + (before + level) * PACKED_HEIGHT] = rows
+
     def _multiply(self, accumulate: Val, last: Val) -> None:
         k, height = self.k, self.k.target.tile_rows
-        if not self.pack_a:
+        if self.in_a != "strided":
             with strips(k, 0, self.row_count) as (top, rows):
                 self._strips(top, rows, None, accumulate, last)
             return
+        tile_step = (self.depth + PACKED_GAP) * PACKED_HEIGHT
         with k.blocks(0, self.row_count, height * PACKED_TILES) as (first, count):
 
             def packed_tile(top: Val) -> Ptr:
-                return k.scratch("tiles") + (top - first) // height * self.depth * PACKED_HEIGHT
+                return k.scratch("tiles") + (top - first) // height * tile_step
 
-            with k.blocks(first, first + count, height) as (top, rows):
-                self._pack_a(top, rows, packed_tile(top))
+            for together in k.branches(count.eq(height * PACKED_TILES) & self._are_adjacent(first, count)):
+                if together:
+                    self._pack_adjacent_a(first, k.scratch("tiles"), tile_step)
+                    continue
+                with k.blocks(first, first + count, height) as (top, rows):
+                    self._pack_a(top, rows, packed_tile(top))
             with k.blocks(first, first + count, height) as (top, rows):
                 self._strips(top, rows, packed_tile(top), accumulate, last)
 
     def _strips(self, top: Val, rows: Val, packed: Ptr | None, accumulate: Val, last: Val) -> None:
         k, tallest = self.k, self.k.target.tile_rows
         in_registers = self.epilogue is not None and self.epilogue.suits_registers
-        for height in tile_heights(k, rows):
+        for height in tile_heights(k, rows, self.in_a == "single"):
             self._strip(
                 top, rows, height, packed, accumulate, last if in_registers and height == tallest else None
             )
@@ -200,16 +228,15 @@ class _Job:
 
 
 @kernel
-def contraction(k: Kernel, pack_a: bool, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None) -> None:
-    """`pack_a` takes any strides; without it, a's innermost levels are adjacent. c's columns always are.
+def contraction(k: Kernel, in_a: Rows, in_b: Adjacent, ragged: bool, epilogue: Epilogue | None) -> None:
+    """c's columns are adjacent, and `ragged` allows a count of them that does not fill a vector.
 
-    `ragged` allows columns that do not fill a vector. Block j of the levels leaves its sums
-    `j * partial_step` further on in c.
+    Block j of the levels leaves its sums `j * partial_step` further on in c.
     """
-    _Job(k, pack_a, in_b, ragged, epilogue).run()
+    _Job(k, in_a, in_b, ragged, epilogue).run()
 
 
 @kernel
 def pack_panels(k: Kernel, in_b: Adjacent) -> None:
     """Pack all of b for a contraction with the same blocks."""
-    _Job(k, False, in_b, True, None).pack()
+    _Job(k, "dense", in_b, True, None).pack()

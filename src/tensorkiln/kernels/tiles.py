@@ -1,6 +1,7 @@
 """The register tile of a matrix product, shared by every kernel that multiplies."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from ..native.builder import Variable
@@ -50,13 +51,18 @@ class Tile:
         """Add `depth` outer products. `right` is a packed panel, and `left` has the start of each row."""
         k, done = self.k, self.k.constant(0)
         # Edge tiles do little of the work, and unrolling them would only cost compile time.
-        if self.vectors == k.target.tile_vectors and len(self.sums) > 2:
+        if self.vectors == k.target.tile_vectors and len(self.sums) != 2:
+            # One row has too few sums to hide their latency, so each unrolled level gets its own.
+            spares = [Tile(k, 1, self.vectors) for _ in range(_UNROLL - 1)] if len(self.sums) == 1 else []
             done = depth & -_UNROLL
             with k.loop(0, done, _UNROLL) as level:
-                for step in range(_UNROLL):
-                    self._add_level(left, (level + step) * left_step, right + (level + step) * k.target.panel)
+                for step, tile in zip(range(_UNROLL), itertools.cycle([self, *spares])):
+                    tile._add_level(left, (level + step) * left_step, right + (level + step) * k.target.panel)
                 if ahead is not None:
                     ahead.advance()
+            for spare in spares:
+                for total, part in zip(self.sums[0], spare.sums[0], strict=True):
+                    total.set(total.get() + part.get())
         with k.loop(done, depth) as level:
             self._add_level(left, level * left_step, right + level * k.target.panel)
 
@@ -115,8 +121,14 @@ def edge_masks(k: Kernel, remaining: Val | None) -> Iterator[Val | None]:
         yield None if whole else k.first_lanes(remaining)
 
 
-def tile_heights(k: Kernel, rows: Val) -> Iterator[int]:
-    """Build the caller's body for each even height, where that is the least which covers `rows`."""
+def tile_heights(k: Kernel, rows: Val, single: bool = False) -> Iterator[int]:
+    """Build the caller's body for each even height, where that is the least which covers `rows`.
+
+    If `single`, there is just one row, and one body.
+    """
+    if single:
+        yield 1
+        return
     for height in range(k.target.tile_rows, 0, -2):
         with k.when((rows + 1 & -2).eq(height)):
             yield height

@@ -21,6 +21,7 @@ _LN2_HIGH = 0.693359375
 _LN2_LOW = math.log(2) - _LN2_HIGH
 # Adding this rounds to an integer, which then sits in the low bits.
 _ROUNDER = 1.5 * 2**23
+_BIAS = 127
 
 
 def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
@@ -30,33 +31,31 @@ def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
     return total
 
 
-def _reduce_exponent(x: Val) -> tuple[Val, Val]:
-    """n and p with exp(x) = 2^n * (1 + p)."""
-    shifted = x.mul_add(1 / math.log(2), _ROUNDER)
-    whole = shifted - _ROUNDER
-    rest = whole.mul_add(-_LN2_LOW, whole.mul_add(-_LN2_HIGH, x))
-    exponent = shifted.bits_as(I32) - x.like(_ROUNDER).bits_as(I32)
-    return exponent, _polynomial(rest, _EXP).mul_add(rest * rest, rest)
+def _reduce_exponent(x: Val, bias: int) -> tuple[Val, Val]:
+    """For exp(x) = 2^n * exp(r): an integer whose low bits are n + `bias`, and r."""
+    shifted = x.mul_add(1 / math.log(2), _ROUNDER + bias)
+    whole = shifted - (_ROUNDER + bias)
+    return shifted.bits_as(I32), whole.mul_add(-_LN2_LOW, whole.mul_add(-_LN2_HIGH, x))
 
 
-def _power_of_two(exponent: Val) -> Val:
-    return (exponent + 127 << 23).bits_as(F32)
+def _power_of_two(biased: Val) -> Val:
+    return (biased << 23).bits_as(F32)
 
 
 def exp(x: Val) -> Val:
-    # Results that underflow are zeroed by a mask: computing them takes a slow path on some processors.
-    tiny = x < -104.0
-    exponent, excess = _reduce_exponent(tiny.select(0.0, x.min(89.0)))
+    # Underflowing takes a slow path on some processors. Here both factors below are zero instead.
+    x = (x < -104.0).select(-2 * _BIAS * math.log(2), x.min(89.0))
+    exponent, rest = _reduce_exponent(x, 2 * _BIAS)
     # Two factors, so that results overflow and become subnormal where they should.
-    first = _power_of_two(exponent >> 1)
-    return tiny.select(0.0, excess.mul_add(first, first) * _power_of_two(exponent - (exponent >> 1)))
+    half = exponent >> 1
+    return _polynomial(rest, (1.0, 1.0, *_EXP)) * _power_of_two(half) * _power_of_two(exponent - half)
 
 
 def _moderate_expm1(x: Val) -> Val:
     """For |x| < 80."""
-    exponent, excess = _reduce_exponent(x)
+    exponent, rest = _reduce_exponent(x, _BIAS)
     scale = _power_of_two(exponent)
-    return excess.mul_add(scale, scale - 1.0)
+    return _polynomial(rest, _EXP).mul_add(rest * rest, rest).mul_add(scale, scale - 1.0)
 
 
 def expm1(x: Val) -> Val:

@@ -12,6 +12,8 @@ from tensorkiln.graph.verify import verify
 from tensorkiln.prims.elementwise import add, mul, tanh
 from tensorkiln.prims.gather import Gather, Scatter
 from tensorkiln.prims.linalg import Inverse
+from tensorkiln.prims.matmul import MatMul
+from tensorkiln.prims.slicing import UpdateSlice
 from tensorkiln.runtime.compile import CompiledFunction, Executable
 from tensorkiln.runtime.optimize import passes
 from tensorkiln.transforms.tracing import trace
@@ -61,6 +63,25 @@ def test_a_few_rows_of_a_table_are_updated_without_a_copy():
     assert sum(step.cycles for step in program.steps) < 1000
     Executable(graph, 1).run_updating([table], rows)
     assert table.value.sum() == 16000 + 2 * 16 * 2
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+def test_weights_that_are_used_again_and_again_follow_an_update_between_the_uses(rows):
+    def recur(w, x, patch):
+        w = mul(w, 0.2)
+        for _ in range(2):
+            for _ in range(5):
+                x = tanh(MatMul()(x, w))
+            w = UpdateSlice((range(rows), range(40)))(w, add(x, patch))
+        return [x]
+
+    rng = np.random.default_rng(0)
+    args = [rng.normal(size=(count, 40)).astype(np.float32) for count in (40, rows, rows)]
+    with plans.use_backend(ReferenceBackend()):
+        (expected,) = recur(*args)
+    np.testing.assert_allclose(
+        CompiledFunction(recur)(*args)[0], expected, atol=1e-4
+    )  # Ten layers' rounding.
 
 
 def test_what_the_back_end_lacks_runs_between_native_segments():

@@ -39,6 +39,23 @@ def ahead(
     return program.prepared[key]
 
 
+def recurs(program: Program, source: Buffer) -> bool:
+    """Count a use of `source`, and say whether there have been enough to expect more."""
+    program.uses[source] += 1
+    return program.uses[source] > 2
+
+
+def once(
+    program: Program, sources: Sequence[Buffer], key: Hashable, make: Callable[[Program], Buffer]
+) -> Buffer:
+    """Like `ahead`, but what is made from variables also serves later steps, until something is overwritten."""
+    if all(map(is_constant, sources)):
+        return ahead(program, sources, key, make)
+    if (key := (key, tuple(sources))) not in program.derived:
+        program.derived[key] = make(program)
+    return program.derived[key]
+
+
 def arranged_ahead(program: Program, source: Buffer, order: Sequence[int]) -> Buffer:
     """Like `arranged`, for weights."""
     if source.is_dense(order):

@@ -6,10 +6,18 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...kernels.contraction import PACKED_HEIGHT, PACKED_TILES, Adjacent, contraction, pack_panels
+from ...kernels.contraction import (
+    PACKED_GAP,
+    PACKED_HEIGHT,
+    PACKED_TILES,
+    Adjacent,
+    Rows,
+    contraction,
+    pack_panels,
+)
 from ...kernels.space import Axis
 from ..buffer import Buffer, merged
-from .ahead import ahead, is_constant
+from .ahead import is_constant, once, recurs
 from .loops import copy
 from .program import LEAST_JOB, Argument, Machine, Program, ceil_div, even_block, round_up
 from .reductions import summed
@@ -17,7 +25,7 @@ from .tail import NO_FINISH, Finish
 
 # Levels per pass. A tile's rows of a stay in the first-level cache while the panels go by.
 _DEPTH = 384
-_MOST_ROWS = 4096
+_FEW_ROWS, _MOST_ROWS = 128, 4096
 # Rough cycles per element.
 _PACK_COST, _FETCH_COST, _STREAM_COST, _PARTIAL_COST, _REMOTE_COST = 0.35, 0.1, 0.25, 0.8, 0.3
 
@@ -127,14 +135,16 @@ def contract(
     # The groups of a convolution share each pixel's cache lines, so a job does all of them for a few pixels.
     interleaved = bool(batch and rows) and abs(batch[-1].strides[2]) < abs(rows[-1].strides[1])
     may_split = finish.epilogue is None and c.is_dense(c.order())
-    job, cycles = _choose_blocks(program.machine, whole, may_split, is_constant(b), interleaved)
+    # A recurrent layer multiplies a few rows by the same weights again and again.
+    packed = is_constant(b) or (whole.rows <= _FEW_ROWS and recurs(program, b))
+    job, cycles = _choose_blocks(program.machine, whole, may_split, packed, interleaved)
     pieces = ceil_div(whole.levels, job.levels)
     partials = program.empty((pieces, c.size), c.dtype).view((pieces, *c.shape), (c.size, *c.strides))
     # Segments that end with a pass keep their length the same, and the loops over them predictable.
     run = levels[-1].length if levels else 1
-    most = _most_levels(whole.levels, is_constant(b))
+    most = _most_levels(whole.levels, packed)
     depth = even_block(job.levels, most, run if run <= most else 4)
-    pack_a = a_step != 1
+    in_a: Rows = "strided" if a_step != 1 else "single" if whole.rows == 1 else "dense"
     in_b: Adjacent = "columns" if b.has_dense_axis(-1) else "levels" if b_step == 1 else "nothing"
     blocks = {name: (extent, block) for name, extent, block in zip(Blocks._fields, whole, job, strict=True)}
     arguments: dict[str, Argument] = {
@@ -152,13 +162,13 @@ def contract(
         side.call(pack_panels(in_b), extents, size, {**arguments, "b": b, "panels": panels}, scratch)
         return panels
 
-    if is_constant(b):
-        arguments["panels"] = ahead(program, [b], ("panels", job.levels, job.columns, depth), pack)
+    if packed:
+        arguments["panels"] = once(program, [b], ("panels", job.levels, job.columns, depth), pack)
         in_b = "panels"
     else:
         arguments["b"], scratch["panels"] = b, 4 * depth * round_up(job.columns, program.target.panel)
     program.call(
-        contraction(pack_a, in_b, whole.columns % program.target.lanes != 0, finish.epilogue),
+        contraction(in_a, in_b, whole.columns % program.target.lanes != 0, finish.epilogue),
         blocks,
         cycles * program.threads,
         {
@@ -172,7 +182,7 @@ def contract(
         },
         {
             **scratch,
-            "tiles": 4 * depth * PACKED_HEIGHT * PACKED_TILES * pack_a,
+            "tiles": 4 * (depth + PACKED_GAP) * PACKED_HEIGHT * PACKED_TILES * (in_a == "strided"),
             "a_rows": 8 * job.rows,
             "c_rows": 8 * job.rows,
         },

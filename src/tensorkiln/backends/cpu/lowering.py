@@ -120,6 +120,8 @@ class _Lowering:
             return
         self.program.origin = (node, *fused)
         self.program.donated = {args[0].block} if self._may_overwrite(node) else set()
+        if self.program.donated:
+            self.program.derived.clear()
         try:
             if (rule := rule_for(node.op, args)) is None:
                 raise UnsupportedError

@@ -1,5 +1,6 @@
 """A list of kernel calls over symbolic buffers, which lowering rules append to."""
 
+import collections
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,9 @@ class Program:
         # Blocks that the rule now running may write into.
         self.donated: set[Block] = set()
         self.prepared: dict[Hashable, Buffer] = {}
+        # What steps have made for later ones to share, and how often a buffer was a candidate for that.
+        self.derived: dict[Hashable, Buffer] = {}
+        self.uses: collections.Counter[Buffer] = collections.Counter()
         self.origin: Sequence[Node] = ()
 
     def input(self, array: Array) -> Buffer:
