@@ -37,16 +37,16 @@ def rounded(value: Val, dtype: str) -> Val:
     return decode(encode(value, dtype), dtype) if dtype in ("float16", "bfloat16") else value
 
 
-def read(at: Ptr, lanes: int, step: Val | None = None) -> Val:
-    """Elements that are adjacent, or `step` apart."""
+def read(at: Ptr, lanes: int, step: Val | None = None, mask: Val | None = None) -> Val:
+    """Elements that are `step` apart, or else adjacent and within `mask`."""
     if step is None:
-        return at.load(lanes)
+        return at.load(lanes, mask)
     return at.function.pack([at[step * lane] for lane in range(lanes)])
 
 
-def write(at: Ptr, raw: Val, step: Val | None = None) -> None:
+def write(at: Ptr, raw: Val, step: Val | None = None, mask: Val | None = None) -> None:
     if step is None:
-        at.store(raw)
+        at.store(raw, mask)
         return
     for lane, scalar in enumerate(raw.scalars()):
         at[step * lane] = scalar

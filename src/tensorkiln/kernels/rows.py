@@ -4,8 +4,9 @@ A row is passed over once for each stage of reductions, while it is in the neare
 layer norm are such kernels.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ..native.builder import Variable
 from ..native.kernel import Kernel, kernel
 from ..native.values import Ptr, Val
 from .elements import computed_type, decode, encode, read, rounded, stored_type, write
@@ -77,6 +78,8 @@ class Row:
         self.k, self.plan, self.pointers, self.length = k, plan, pointers, length
         self.expression, self.terms = plan.expression, plan.expression.terms
         self.known: dict[int, Val] = {}
+        # Whether a row ends with one masked vector, and not element by element.
+        self.masked = k.target.masks_cheaply and STRIDED not in plan.modes
 
     def emit(self) -> None:
         for stage in self.plan.stages:
@@ -92,6 +95,13 @@ class Row:
             elif self.plan.roots(stage):
                 for position, lanes in vector_steps(self.k, self.length, self._widths(stage, False)):
                     self._step(stage, position, lanes)
+                for position, mask in self._masked_end(self.length):
+                    self._step(stage, position, self.k.lanes, mask)
+
+    def _masked_end(self, stop: Val) -> Iterator[tuple[Val, Val]]:
+        if self.masked:
+            with self.k.when((rest := stop & self.k.lanes - 1) > 0):
+                yield stop - rest, self.k.first_lanes(rest)
 
     def _widths(self, stage: int, reducing: bool) -> list[int]:
         """Vectors for a pass, widest first. Several hide the latency of a running sum or a polynomial."""
@@ -99,34 +109,42 @@ class Row:
         serial = reducing and len(ops) <= _SHORT_EXPRESSION
         polynomial = not POLYNOMIAL.isdisjoint(ops) and all(term.dtype != "float64" for term in self.terms)
         several = (serial or (polynomial and len(ops) <= _LONG_EXPRESSION)) and STRIDED not in self.plan.modes
-        return [4 * self.k.lanes] * several + [self.k.lanes, 1]
+        return [4 * self.k.lanes] * several + [self.k.lanes] + [1] * (not self.masked)
 
     def _at(self, operand: int, position: Val) -> tuple[Ptr, Val | None]:
         step = self.k.size(f"step.{operand}") if self.plan.modes[operand] == STRIDED else None
         return self.pointers[operand] + (position if step is None else position * step), step
 
-    def _step(self, stage: int, position: Val, lanes: int) -> Mapping[int, Val]:
+    def _step(self, stage: int, position: Val, lanes: int, mask: Val | None = None) -> Mapping[int, Val]:
         def load(operand: int) -> Val:
             at, step = self._at(operand, position)
-            return decode(read(at, lanes, step), self.terms[operand].dtype)
+            return decode(read(at, lanes, step, mask), self.terms[operand].dtype)
 
         saved = {
             index: self.k.scratch(f"saved{slot}", stored_type(self.terms[index].dtype)) + position
             for slot, index in enumerate(self.plan.saved)
         }
         earlier = {
-            i: decode(at.load(lanes), self.terms[i].dtype)
+            i: decode(at.load(lanes, mask), self.terms[i].dtype)
             for i, at in saved.items()
             if self.plan.saved[i] < stage
         }
         values = self.expression.evaluate(self.plan.roots(stage), self.known | earlier, load)
         for index, at in saved.items():
             if self.plan.saved[index] == stage:
-                at.store(encode(values[index], self.terms[index].dtype))
+                at.store(encode(values[index], self.terms[index].dtype), mask)
         for operand, term in self.plan.stores(stage, True):
             at, step = self._at(operand, position)
-            write(at, encode(values[term].splat(lanes), self.terms[term].dtype), step)
+            write(at, encode(values[term].splat(lanes), self.terms[term].dtype), step, mask)
         return values
+
+    def _accumulate(
+        self, running: Mapping[int, Variable[Val]], values: Mapping[int, Val], mask: Val | None = None
+    ) -> None:
+        for index, variable in running.items():
+            (op, _, args, _), old = self.terms[index], variable.get()
+            new = REDUCTIONS[op](old, values[args[0]].splat(old.type.lanes))
+            variable.set(new if mask is None else mask.select(new, old))
 
     def _reducing_pass(self, stage: int) -> None:
         k, reductions = self.k, {index: self.terms[index] for index in self.plan.reductions(stage)}
@@ -144,12 +162,13 @@ class Row:
                 running = {i: k.variable(fold(reductions[i].op, part, lanes)) for i, part in parts.items()}
                 stop = first + (count & -lanes)
                 with k.loop(start, stop, lanes) as position:
-                    values = self._step(stage, position, lanes)
-                    for index, (op, _, args, _) in reductions.items():
-                        running[index].set(REDUCTIONS[op](running[index].get(), values[args[0]].splat(lanes)))
+                    self._accumulate(running, self._step(stage, position, lanes))
+                for position, mask in self._masked_end(first + count) if lanes == k.lanes else ():
+                    self._accumulate(running, self._step(stage, position, lanes, mask), mask)
                 parts, start = {index: variable.get() for index, variable in running.items()}, stop
             for index, term in reductions.items():
-                totals[index].set(REDUCTIONS[term.op](totals[index].get(), parts[index].to(total_type(term))))
+                part = fold(term.op, parts[index], 1).to(total_type(term))
+                totals[index].set(REDUCTIONS[term.op](totals[index].get(), part))
         for index, term in reductions.items():
             self.known[index] = rounded(totals[index].get().to(computed_type(term.dtype)), term.dtype)
 

@@ -23,8 +23,8 @@ STATE_WORDS = _RANGES + MAX_THREADS * _LINE
 
 # A range is one word: the next job, the end, and how many threads have scratch memory for this step.
 _END_SHIFT, _THREADS_SHIFT = 27, 54
-# About half a millisecond: longer than Python takes between two operations.
-_SPINS = 20_000
+# A millisecond or two: longer than Python takes between two operations, or to replay a traced network.
+_SPINS = 60_000
 _SPINS_PER_YIELD = 1024
 
 

@@ -27,6 +27,11 @@ class Target:
     def converts_halves(self) -> bool:
         return self.has("f16c") or self.has("neon")
 
+    @property
+    def masks_cheaply(self) -> bool:
+        """Whether masked loads and stores, of any element, cost about what whole ones do."""
+        return self.has("avx512bw") and self.has("avx512vl")
+
     def on(self, triple: str, cpu: str, features: str) -> "Target":
         """The same widths and tiles on another processor. LLVM splits vectors that are too wide for it."""
         return replace(self, triple=triple, cpu=cpu, features=features)

@@ -48,7 +48,7 @@ def recurs(program: Program, source: Buffer) -> bool:
 def once(
     program: Program, sources: Sequence[Buffer], key: Hashable, make: Callable[[Program], Buffer]
 ) -> Buffer:
-    """Like `ahead`, but what is made from variables also serves later steps, until something is overwritten."""
+    """Like `ahead`, but what is made from variables serves later steps too, until any update in place."""
     if all(map(is_constant, sources)):
         return ahead(program, sources, key, make)
     if (key := (key, tuple(sources))) not in program.derived:
