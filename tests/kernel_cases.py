@@ -99,12 +99,21 @@ def small_groups(rng):
 
 
 def winograd(rng):
-    taps = pick(rng, 3, 3, 5)
+    taps = pick(rng, 2, 3, 3, 3, 4, 5)
     padding = tuple((pick(rng, 0, 1, 1, 3), pick(rng, 0, 1, 2)) for _ in range(2))
     window = Window((taps, taps), (1, 1), (1, 1), padding)
     inputs, outputs = (pick(rng, 16, 21, 32, 72, 128, 150) for _ in range(2))
     shape = (pick(rng, 1, 2, 5), inputs, taps + pick(rng, 0, 4, 11, 27), taps + pick(rng, 1, 6, 25))
     yield from _all_directions(rng, window, 1, shape, outputs)
+
+
+def halving(rng):
+    taps = pick(rng, 4, 5, 6, 7, 7)
+    padding = tuple((pick(rng, 0, 1, 2, 3), pick(rng, 0, 1, 2)) for _ in range(2))
+    shape = (pick(rng, 2, 3), pick(rng, 3, 8, 13), pick(rng, 41, 64), pick(rng, 50, 57))
+    yield from _all_directions(
+        rng, Window((taps, taps), (2, 2), (1, 1), padding), 1, shape, pick(rng, 40, 64)
+    )
 
 
 def pooling(rng):
@@ -176,6 +185,7 @@ FAMILIES = {
         depthwise,
         small_groups,
         winograd,
+        halving,
         pooling,
         loops,
         norms,

@@ -14,7 +14,7 @@ from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.slicing import along
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last
-from . import winograd
+from . import halving, winograd
 from .ahead import arranged_ahead, is_constant
 from .contraction import contract
 from .loops import copy, copy_into, fill, reshaped
@@ -152,6 +152,10 @@ def _plan_winograd(program: Program, x: Buffer, w: Buffer, out: Buffer) -> winog
     )
 
 
+def _halves(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> bool:
+    return w.shape[0] == 1 and halving.applies(prim.window, prim.groups)
+
+
 def _forward(
     program: Program, prim: Conv, x: Buffer, w: Buffer, out: Buffer, finish: Callable[[], Finish]
 ) -> None:
@@ -159,10 +163,8 @@ def _forward(
     if _slides(program, prim, w, False):
         _slide(program, window, x, w, out, False, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, x, w, out)):
-        winograd.forward(
-            program, plan, x, _for_winograd(w), out, [before for before, _ in window.padding], finish()
-        )
-    else:
+        winograd.forward(program, plan, window, x, _for_winograd(w), out, finish())
+    elif not (_halves(prim, w) and halving.forward(program, window, x, _filter_at(w, 0), out, finish)):
         sweeps = _sweeps(window, out.shape[2:])
         windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
         contract(
@@ -198,11 +200,8 @@ def _transpose(
     if _slides(program, prim, w, True):
         _slide(program, window, y, w, out, True, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
-        last = window.size[0] - 1
-        flipped = w.sliced((*map(range, w.shape[:3]), *[range(last, -1, -1)] * 2)).permuted((0, 2, 1, 3, 4))
-        before = [last - before for before, _ in window.padding]
-        winograd.forward(program, plan, y, _for_winograd(flipped), out, before, finish())
-    else:
+        winograd.transposed(program, plan, window, y, _for_winograd(w), out, finish())
+    elif not (_halves(prim, w) and halving.transposed(program, window, y, _filter_at(w, 0), out)):
         _transpose_by_phases(program, prim, y, w, out)
 
 
@@ -233,8 +232,8 @@ def _filter_grad(program: Program, prim: ConvFilterGrad, x: Buffer, y: Buffer, w
             program.machine, w.shape[-1], x.shape[1], _one_example(y, w), w.shape[0]
         )
     ):
-        winograd.filter_grad(program, plan, x, y, _for_winograd(w), [before for before, _ in window.padding])
-    else:
+        winograd.filter_grad(program, plan, window, x, y, _for_winograd(w))
+    elif not (_halves(prim, w) and halving.filter_grad(program, window, x, y, _filter_at(w, 0))):
         sweeps = _sweeps(window, y.shape[2:])
         windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
         by_tap = _by_example(windows, w).permuted((0, 1, *range(rank + 3, 2 * rank + 4), *range(2, rank + 3)))

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,11 @@ class _Costs(NamedTuple):
 
 
 _COSTS = {
+    Tiling(3, 2): _Costs(30, 28, 45),
+    Tiling(5, 2): _Costs(90, 85, 130),
     Tiling(2, 3): _Costs(30, 22, 60),
     Tiling(4, 3): _Costs(90, 65, 170),
+    Tiling(3, 4): _Costs(90, 55, 200),
     Tiling(2, 5): _Costs(90, 45, 230),
 }
 # Rough cycles per float that comes from the last-level cache, and from main memory.
@@ -53,7 +57,7 @@ def applies(window: Window, groups: int) -> bool:
     return settings.winograd and groups == 1 and plain and bool(_tilings(window.size[0]))
 
 
-def _direct_cycles(machine: Machine, taps: int, inputs: int, shape: Shape) -> float:
+def direct_cycles(machine: Machine, taps: int, inputs: int, shape: Shape) -> float:
     lanes, pixels = machine.target.lanes, shape[0] * shape[2] * shape[3]
     return taps**2 * inputs * round_up(shape[1], lanes) * (1.1 * pixels / (2 * lanes) + 0.5) / machine.threads
 
@@ -68,13 +72,18 @@ def _tile_count(shape: Shape, size: int) -> int:
 
 
 def _images(
-    program: Program, x: Buffer, y: Buffer, before: Sequence[int], size: int
+    program: Program, x: Buffer, y: Buffer, window: Window, size: int
 ) -> dict[str, Argument | Sequence[Argument]]:
     x, y = (image if image.has_dense_axis(1) else copy(program, image, channels_last(4)) for image in (x, y))
     return {
         "x": x,
         "y": y,
-        "x_geometry": (x.strides[0], *x.strides[2:], *x.shape[2:], -before[0], -before[1]),
+        "x_geometry": (
+            x.strides[0],
+            *x.strides[2:],
+            *x.shape[2:],
+            *[-before for before, _ in window.padding],
+        ),
         "y_geometry": (y.strides[0], *y.strides[2:], *y.shape[2:], 0, 0),
         "tiles_down": ceil_div(y.shape[2], size),
         "tiles_across": ceil_div(y.shape[3], size),
@@ -109,7 +118,7 @@ def plan_forward(
                 plan._replace(cycles=_forward_cycles(machine, plan, inputs, shape, constant, examples))
             )
     best = min(choices)
-    return best if best.cycles < examples * _direct_cycles(machine, taps, inputs, shape) else None
+    return best if best.cycles < examples * direct_cycles(machine, taps, inputs, shape) else None
 
 
 def _tiles_per_job(machine: Machine, filter_bytes: int) -> int:
@@ -129,7 +138,9 @@ def _forward_cycles(
     each: float = tiles * (ceil_div(inputs, lanes) * costs.image + vectors * costs.output)
     each += planes * max(round_up(tiles, 2), 4) * (inputs + 6) * vectors / 2
     if not plan.filters_ready:
-        each += inputs * vectors * costs.filter
+        # A constant filter streams in order, and with 32 registers its larger transforms hardly spill.
+        is_quick = constant and machine.target.tile_vectors > 2 and plan.tiling.span > 4
+        each += inputs * vectors * costs.filter / (1 + is_quick)
     elif 4 * floats > machine.cache_bytes:
         each += inputs * vectors * planes * lanes * _FAR_COST / 4
     cycles = makespan(machine, examples * ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
@@ -147,9 +158,9 @@ def _raw_filter(w: Buffer, chunk: int) -> dict[str, Argument | Sequence[Argument
 
 
 def forward(
-    program: Program, plan: Forward, x: Buffer, w: Buffer, y: Buffer, before: Sequence[int], finish: Finish
+    program: Program, plan: Forward, window: Window, x: Buffer, w: Buffer, y: Buffer, finish: Finish
 ) -> None:
-    """Correlate `x`, after `before` rows and columns of padding, with `w`.
+    """Correlate `x` with `w`. Zeros follow `x` as far as `y` needs them.
 
     With a fifth axis in front, `w` has a filter for each of so many equal runs of images.
     """
@@ -203,7 +214,7 @@ def forward(
         },
         plan.cycles * program.threads,
         {
-            **_images(program, x, y, before, plan.tiling.size),
+            **_images(program, x, y, window, plan.tiling.size),
             **filter_arguments,
             **{
                 "inputs": inputs,
@@ -220,6 +231,17 @@ def forward(
             "spare": 4 * chunk,
         },
     )
+
+
+def transposed(
+    program: Program, plan: Forward, window: Window, y: Buffer, w: Buffer, x: Buffer, finish: Finish
+) -> None:
+    """The transpose of `forward`, which is a correlation with the flipped filter."""
+    last, stack = window.size[0] - 1, range(w.ndim - 4)
+    flipped = w.sliced((*map(range, w.shape[:-2]), *[range(last, -1, -1)] * 2))
+    exchanged = flipped.permuted((*stack, *[len(stack) + axis for axis in (1, 0, 2, 3)]))
+    padding = tuple((last - before, 0) for before, _ in window.padding)
+    forward(program, plan, replace(window, padding=padding), y, exchanged, x, finish)
 
 
 class FilterGrad(NamedTuple):
@@ -248,12 +270,10 @@ def plan_filter_grad(
             summing = (pieces > 1) * pieces * taps**2 * inputs * outputs * 5 * _FAR_COST
             choices.append(FilterGrad(makespan(machine, jobs, each) + summing, tiling, tiles, rows, width))
     best = min(choices)
-    return best if best.cycles < examples * _direct_cycles(machine, taps, inputs, shape) else None
+    return best if best.cycles < examples * direct_cycles(machine, taps, inputs, shape) else None
 
 
-def filter_grad(
-    program: Program, plan: FilterGrad, x: Buffer, y: Buffer, w: Buffer, before: Sequence[int]
-) -> None:
+def filter_grad(program: Program, plan: FilterGrad, window: Window, x: Buffer, y: Buffer, w: Buffer) -> None:
     """Store the gradient in `w`, which is dense in `filter_order`, or has one per block of tiles."""
     (outputs, inputs), lanes, planes = w.shape[-4:-2], program.target.lanes, plan.tiling.planes
     count = _tile_count(y.shape, plan.tiling.size)
@@ -271,7 +291,7 @@ def filter_grad(
         {"tiles": (count, plan.tiles), "inputs": (inputs, plan.inputs), "outputs": (outputs, plan.outputs)},
         plan.cycles * program.threads,
         {
-            **_images(program, x, y, before, plan.tiling.size),
+            **_images(program, x, y, window, plan.tiling.size),
             **{"image_plane": sizes["images"], "grad_plane": sizes["grads"], "sum_plane": sizes["sums"]},
             **{"w": partials if pieces > 1 else w, "depth": depth, "image_row": image_row},
         },
