@@ -48,7 +48,10 @@ def transpose(k: Kernel) -> None:
                 sources = [source + ((column + lane) * source_step + row) for lane in range(width)]
                 vectors = transposed_quads(k, sources) if height > 1 else [k.pack([at[0] for at in sources])]
                 for line, vector in enumerate(vectors):
-                    target[(row + line) * target_step + column] = vector
+                    at = target + ((row + line) * target_step + column)
+                    at.store(vector)
+                    if height > 1:  # Too many rows are written at once for the hardware to follow.
+                        (at + 2 * width).prefetch(2)
 
 
 @kernel
