@@ -101,6 +101,11 @@ def test_coarse_primitives_come_back_and_heads_are_not_merged():
         (lambda x: x[:, : (x[0] > 0).sum()], [(2, 5)], [(3, 9)]),
         (lambda x: x + mge.Tensor(np.arange(x.shape[1])), [(2, 9)], [(2, 30)]),
         (lambda x: F.topk(x[x > -0.5], 6)[0], [(4,)], [(40,)]),
+        (lambda x: x * min(x.shape[0], 64), [(8,)], [(130,)]),
+        (lambda x: F.pad(x, [(0, 0), (0, -x.shape[1] % 4)], constant_value=2), [(2, 8)], [(3, 5)]),
+        (lambda x: F.pad(x, [(0, -x.shape[0] % 32)]), [(8,)], [(33,)]),
+        (lambda x: F.pad(x, [(1, 1), (0, -x.shape[1] % 4)], "reflect"), [(2, 8)], [(3, 5)]),
+        (lambda x: F.pad(x, [(-x.size % 8 // 2, (-x.size % 8 + 1) // 2)], "replicate"), [(16,)], [(11,)]),
     ],
 )
 def test_files_take_other_sizes(function, example, other):
@@ -124,6 +129,11 @@ def test_a_branch_for_a_batch_of_one_is_kept():
         return x + 1 if x.shape[0] == 1 else F.exp(x)
 
     check(branching, dumped(branching, (1, 3)), (1, 3))
+
+
+def test_a_branch_that_nearby_sizes_would_not_take_warns():
+    with pytest.warns(UserWarning, match=r"\[\(5,\)\] the dumped function does other operations"):
+        dumped(lambda x: F.concat([x, x[:1]]) if x.shape[0] % 2 else -x, (4,))
 
 
 def test_reading_numbers_warns():

@@ -11,11 +11,13 @@ from ..core.primitive import Composite
 from ..core.values import Spec, Value
 from ..graph.ir import Graph
 from ..ops.whole import interceptor
+from ..prims.slicing import Slice
 from ..transforms.tracing import trace
 from .errors import UnsupportedModelError
 from .model import Model
 
 _KEPT = ("average_pool", "local_response_norm", "resize", "average_pool_rounding_up", "max_pool_rounding_up")
+_WHOLE = (None, None, None)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,33 @@ class WholeCall(Composite[Value]):
         return self.function(x, *self.arguments)
 
 
+def sliced(x: Value, bounds: Sequence[tuple[int | None, int | None, int | None]]) -> Value:
+    """`x` with a Python slice, given as (start, stop, step), on each axis."""
+    region = tuple(range(length)[slice(*each)] for length, each in zip(x.shape, bounds, strict=True))
+    return x if region == tuple(map(range, x.shape)) else Slice(region)(x)
+
+
+def _take(take: Callable[..., Value], x: Value, index: Sequence[Any]) -> Value:
+    """Forward slices keep their bounds as they were written, since a short axis would hide them."""
+    if not all(item is None or item is ... or type(item) in (int, slice) for item in index):
+        return take(x, index)
+    used = sum(type(item) in (int, slice) for item in index)
+    if used > x.ndim or sum(item is ... for item in index) > 1:
+        return take(x, index)
+    bounds: list[tuple[Any, ...]] = [_WHOLE] * x.ndim
+    rest, axis = list(index), 0
+    for place, item in enumerate(index):
+        if type(item) is slice:
+            given = item.start, item.stop, item.step
+            if all(n is None or type(n) is int for n in given) and (item.step is None or item.step > 0):
+                bounds[axis], rest[place] = given, slice(None)
+        axis += x.ndim - used if item is ... else item is not None
+    return take(x if set(bounds) <= {_WHOLE} else WholeCall(sliced, (tuple(bounds),))(x), rest)
+
+
 def _intercept(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if function.__name__ == "take":
+        return _take(function, *args, **kwargs)
     if function.__name__ not in _KEPT:
         return function(*args, **kwargs)
     call = inspect.signature(function).bind(*args, **kwargs)

@@ -1,4 +1,4 @@
-"""Padding that repeats or mirrors the edge."""
+"""Padding with a number, or that repeats or mirrors the edge."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,13 @@ from ..core.values import Shape, Value
 from ..prims.broadcast import broadcast_to, sum_to
 from ..prims.elementwise import add
 from ..prims.slicing import Region, Slice, UpdateSlice, along, pad
+from .whole import exported_whole
+
+
+@exported_whole
+def constant_pad(x: Value, widths: Sequence[tuple[int, int]], fill: float) -> Value:
+    """`widths` has a (before, after) pair for each axis. At another size, those that are 0 may not be."""
+    return pad(x, widths, fill)
 
 
 @dataclass(frozen=True)

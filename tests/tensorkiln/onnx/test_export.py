@@ -151,6 +151,32 @@ def test_functions(path, name):
     check(path, FUNCTIONS[name], x)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[..., :100] + 1,
+        lambda x: x[0, None, :, :, -8:] + 1,
+        lambda x: x[..., : x.shape[3] // 4 * 4] * min(x.shape[3], 64),
+        lambda x: F.cumsum(F.pad(x, [(0, 0)] * 3 + [(0, -x.shape[3] % 4)]), 3)[..., : x.shape[3]],
+        lambda x: x + F.linspace(-1, 1, x.shape[3]),
+        lambda x: F.vision.interpolate(x, (2, 16), mode="nearest"),
+    ],
+)
+def test_bounds_that_the_example_hides_hold_at_other_lengths(path, function):
+    export(function, example(None, (1, 1, 2, 8)), path, dynamic_axes={"input": {3: "width"}})
+    for width in 6, 14, 130:
+        check(path, function, example(None, (1, 1, 2, width)))
+
+
+def test_correlation(path):
+    def costs(x):
+        return F.vision.correlation(x, x * x, max_displacement=1, pad_size=1)
+
+    x = example(None, (2, 3, 4, 5))
+    export(costs, x, path)
+    check(path, costs, x)
+
+
 def test_a_traced_function_with_several_arguments(path):
     @jit.trace(capture_as_const=True)
     def function(pair, factor):

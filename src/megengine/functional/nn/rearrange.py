@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from tensorkiln.core.errors import ArgumentError, ShapeError
-from tensorkiln.ops.padding import EdgePad
-from tensorkiln.prims import slicing
+from tensorkiln.ops.padding import EdgePad, constant_pad
 from tensorkiln.prims.shape import permute, reshape
 
 from ...core.tensor.promotion import as_value
@@ -36,7 +35,7 @@ def pad(
         )
     widths = [(before, after) for before, after in (pairs + [(0, 0)] * x.ndim)[: x.ndim]]
     if mode == "constant":
-        return wrap(slicing.pad(x, widths, float(constant_value)))
+        return wrap(constant_pad(x, widths, float(constant_value)))
     return wrap(EdgePad(tuple(widths), mode == "reflect")(x))
 
 

@@ -74,6 +74,8 @@ class Exporter(Interpreter):
         self.unsupported: set[str] = set()
         # Checks that must run even if nothing uses their result.
         self.checks: list[Var] = []
+        # Axes whose mirrored or repeated padding changes with the size, which a Padding operator cannot.
+        self.loosely_padded: frozenset[int] = frozenset()
         self._weights: dict[int, tuple[Array, Var]] = {}
 
     def input(self, name: str, spec: Spec) -> Exported:

@@ -94,6 +94,8 @@ def _linear(term: Term, wanted: Array) -> Term | None:
 
 def _rounded(term: Term, wanted: Array) -> Iterator[Term]:
     """Ways to divide or bound `term` with rounding, of which `wanted` may be a linear function."""
+    yield _combined("MIN", term, int(abs(wanted).max()))
+    yield _combined("MAX", term, int(abs(wanted).min()))
     top = term.samples.argmax()
     ratio = Fraction(int(abs(wanted[top])), int(term.samples[top]) or 1)
     for divisor in range(2, _MAX_DIVISOR + 1):
@@ -104,8 +106,13 @@ def _rounded(term: Term, wanted: Array) -> Iterator[Term]:
     for divisor in range(2, _MAX_DIVISOR + 1):
         yield _combined("MOD", term, divisor)
         yield _combined("MOD", _combined("ADD", term, divisor - 1), divisor)
-    yield _combined("MIN", term, int(abs(wanted).max()))
-    yield _combined("MAX", term, int(abs(wanted).min()))
+    for divisor in 4, 8, 16, 32, 64, 128:
+        # Either half of what is missing to the next multiple, as padding on both sides takes.
+        missing = _combined(
+            "SUB", divisor - 1, _combined("MOD", _combined("ADD", term, divisor - 1), divisor)
+        )
+        half = _combined("FLOOR_DIV", missing, 2)
+        yield from (half, _combined("SUB", missing, half), _combined("ADD", term, half))
 
 
 def _with_same_causes(wanted: Array, terms: Sequence[Term]) -> list[Term]:

@@ -32,7 +32,7 @@ from ..program import (
     with_inputs,
 )
 from ..run import Runner, infer
-from ..schema import NO_AXIS
+from ..schema import MAX_RANK, NO_AXIS
 from . import formulas
 from .exporter import Exported, Exporter, depends_on_inputs, evaluated
 
@@ -43,13 +43,15 @@ _Lengths: TypeAlias = dict[_Axis, int]
 _Function: TypeAlias = Callable[..., Sequence[Value]]
 
 _SELECTED_LENGTHS = (19, 2, 5, 42, 1031, 70001)
-_SAMPLES_PER_AXIS = 7
+_SAMPLES_PER_AXIS = 8
+# Added to a length, it goes past the usual limits and multiples, however small the example is.
+_FAR = 269
 
 
 class _Probe(Exporter):
     def __init__(self, tracer: "_Tracer", selected: int) -> None:
         super().__init__()
-        self.tracer, self.selected = tracer, selected
+        self.tracer, self.selected, self.loosely_padded = tracer, selected, tracer.loosely_padded
         self.masks: dict[Var, int] = {}
         self.fed: dict[Var, Array] | None = None
         self.reads = itertools.count()
@@ -90,6 +92,7 @@ class _Tracer:
         # What the function read from its values, for the example.
         self.baked: list[Array] = []
         self.selections_differ = True
+        self.loosely_padded: frozenset[int] = frozenset()
         self._traces: dict[tuple[int, ...], _Trace | None] = {}
         try:
             self.example = self._trace(self.lengths, first=True)
@@ -97,7 +100,22 @@ class _Tracer:
             # The function may know that two of its selections are equally long.
             self.selections_differ = False
             self.example = self._trace(self.lengths, first=True)
+        if loose := frozenset(self._changing_paddings()):
+            self.loosely_padded, self._traces = loose, {}
+            self.example = self._trace(self.lengths, first=True)
         self._traces[tuple(self.lengths.values())] = self.example
+
+    def _changing_paddings(self) -> Iterator[int]:
+        """The axes along which a Padding operator has other widths when some length grows by one."""
+        ours = [op for op in self.example.operators if op.kind == "Padding"]
+        for length in set(self.lengths.values()) if ours else ():
+            grown = {axis: n + (n == length and axis != _SELECTED) for axis, n in self.lengths.items()}
+            theirs = [op for op in (self.at(grown) or self.example).operators if op.kind == "Padding"]
+            for (old, new), axis in itertools.product(zip(ours, theirs, strict=False), range(MAX_RANK)):
+                if any(
+                    old[name] != new[name] for name in (f"front_offset_dim{axis}", f"back_offset_dim{axis}")
+                ):
+                    yield axis
 
     def specs(self, lengths: _Lengths) -> list[Spec]:
         return [
@@ -296,12 +314,12 @@ def _formula(arrays: Sequence[Array], lengths: Sequence[formulas.Term]) -> Var:
 def _samples(tracer: _Tracer, group: list[_Axis], point: _Lengths, base: _Trace) -> list[_Trace]:
     """Traces like `base` in which only this group has another length."""
     length, found = tracer.lengths[group[0]], list[_Trace]()
-    others = _SELECTED_LENGTHS if group == [_SELECTED] else [length, *_other_lengths(length)]
+    others = _SELECTED_LENGTHS if group == [_SELECTED] else [length, length + _FAR, *_other_lengths(length)]
     for other in others:
         trace = tracer.at(point | dict.fromkeys(group, other))
         if trace and trace is not base and trace.structure == base.structure:
             found.append(trace)
-            settled = len(found) == 2 and group != [_SELECTED]
+            settled = len(found) == 3 and group != [_SELECTED]
             if settled and all(all(map(_same, _constants(base), _constants(each))) for each in found):
                 break
             if len(found) == _SAMPLES_PER_AXIS:
@@ -346,20 +364,45 @@ def _merged(tracer: _Tracer, reshape_ones: bool) -> tuple[_Trace, _Merger, set[_
         return base, merger, {axis for group in groups for axis in group}
 
 
-def _agrees_on_example(tracer: _Tracer, inputs: list[Var], outputs: list[Var]) -> bool:
+def _agrees(tracer: _Tracer, inputs: list[Var], outputs: list[Var], arrays: Sequence[Array]) -> bool | None:
+    """Whether the graph computes what the function does for `arrays`, or None if it refuses them."""
     runner = Runner(inputs, outputs, running_order(outputs))
     try:
         with no_transforms():
-            found = runner(*map(np.atleast_1d, tracer.examples))
-            wanted = tracer.function(*tracer.examples)
+            found = runner(*map(np.atleast_1d, arrays))
+            wanted = tracer.function(*arrays)
     except TensorkilnError:
-        return False
+        return None
     for ours, theirs in zip(found, wanted, strict=True):
         got, expected = (np.atleast_1d(concrete(value)).astype(np.float64) for value in (ours, theirs))
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
         if got.shape != expected.shape or not np.allclose(got, expected, 0, 1e-4 * largest, equal_nan=True):
             return False
     return True
+
+
+def _warn_of_branches(
+    tracer: _Tracer, base: _Trace, free: set[_Axis], inputs: list[Var], outputs: list[Var]
+) -> None:
+    """Say so if the graph gives other results than the function at a length near the example's."""
+    lengths, generator = tracer.lengths, np.random.default_rng(0)
+    for length in sorted({lengths[axis] for axis in free} - {1}):
+        grown = lengths | {axis: length + 1 for axis in free if lengths[axis] == length}
+        trace = tracer.at(grown)
+        if not trace or trace.structure in (base.structure, tracer.example.structure):
+            continue
+        specs = tracer.specs(grown)
+        arrays = [
+            generator.random(spec.shape).astype(x.dtype) if x.dtype.kind == "f" else np.resize(x, spec.shape)
+            for x, spec in zip(tracer.examples, specs, strict=True)
+        ]
+        if _agrees(tracer, inputs, outputs, arrays) is False:
+            message = (
+                f"for shapes such as {[spec.shape for spec in specs]} the dumped function does other "
+                "operations than for the example; the file keeps the example's, and gives other results there"
+            )
+            warnings.warn(message, UserWarning, stacklevel=5)
+            return
 
 
 def _runs_at(program: Program, specs: Sequence[Spec]) -> bool:
@@ -439,10 +482,11 @@ def export_function(
         inputs, outputs, checks = (
             [merger.new[v] for v in vs] for vs in (base.inputs, base.outputs, base.checks)
         )
-        if base.structure == tracer.example.structure or _agrees_on_example(tracer, inputs, outputs):
+        if base.structure == tracer.example.structure or _agrees(tracer, inputs, outputs, examples):
             break
     if not outputs:
         raise TransformError("a dumped function must return at least one tensor")
+    _warn_of_branches(tracer, base, free, inputs, outputs)
     outputs = _after_checks(outputs, checks)
     names = tuple(f"output_{index}" for index in range(len(outputs)))
     return _guarded(Program(tuple(inputs), tuple(outputs), names), tracer, free)

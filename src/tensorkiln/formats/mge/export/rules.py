@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ....core import dtypes
-from ....core.shapes import broadcast_shapes, reduced_shape
-from ....core.values import Value, concrete, spec_of
+from ....core.shapes import broadcast_shapes, reduced_shape, replace_axis
+from ....core.values import Spec, Value, concrete, spec_of
 from ....ops import arithmetic, rearrange
 from ....ops.color import ConvertColor
 from ....ops.distributions import Normal
@@ -163,8 +163,17 @@ def _update_slice(e: Exporter, prim: UpdateSlice, x: Value, new: Value) -> Var:
 
 @rule(EdgePad)
 def _edge_pad(e: Exporter, prim: EdgePad, x: Value) -> Var:
+    for axis in sorted(e.loosely_padded.intersection(range(x.ndim))):
+        (before, after), last = prim.widths[axis], x.shape[axis] - 1
+        places = ew.sub(Iota(before + last + 1 + after, dtypes.int32)(), before)
+        if prim.mirror:
+            places = ew.sub(last, ew.absolute(ew.sub(last, ew.absolute(places))))
+        places = ew.minimum(ew.maximum(places, 0), last)
+        shape = replace_axis(x.shape, axis, places.size)
+        picked = e.emit("IndexingMultiAxisVec", x, places, items=((axis, False, False, False, True),))
+        x = e.value(picked, Spec(shape, x.dtype))
     widths = {
-        f"{side}_offset_dim{axis}": width
+        f"{side}_offset_dim{axis}": 0 if axis in e.loosely_padded else width
         for axis, pair in enumerate(prim.widths)
         for side, width in zip(("front", "back"), pair, strict=True)
     }

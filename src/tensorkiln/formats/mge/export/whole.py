@@ -24,10 +24,11 @@ from ....ops import (
     varying_conv,
 )
 from ....ops.correlation import correlation
+from ....ops.padding import constant_pad
 from ....ops.random import Stream
 from ....ops.resize import resize
 from ....prims import elementwise as ew
-from ....prims.broadcast import broadcast_to
+from ....prims.broadcast import broadcast_to, full
 from ....prims.gather import gather
 from ....prims.pointwise import cast
 from ....prims.ranking import TopK
@@ -53,6 +54,18 @@ def _average_pool(e: Exporter, x: Value, window: Window, count_padding: bool) ->
 @rule(pooling.adaptive_pool)
 def _adaptive_pool(e: Exporter, op: str, x: Value, counts: Shape, average: bool) -> Var | None:
     return e.emit("AdaptivePooling", x, counts, mode="AVERAGE" if average else "MAX") if x.ndim == 4 else None
+
+
+@rule(constant_pad)
+def _constant_pad(e: Exporter, x: Value, widths: Sequence[tuple[int, int]], fill: float) -> Var | None:
+    # Every axis is listed, so that the operators are the same at a size that needs no padding.
+    if not x.ndim:
+        return None
+    axes = list(zip(x.shape, widths, strict=True))
+    bounds = [[bound] for length, (before, _) in axes for bound in (before, before + length)]
+    filled = full(tuple(length + sum(pair) for length, pair in axes), fill, x.dtype)
+    items = tuple((axis, True, True, False, False) for axis in range(x.ndim))
+    return e.emit("SetSubtensor", filled, x, *bounds, items=items)
 
 
 @rule(norms.group_norm)

@@ -24,6 +24,9 @@ class Tensor:
 
 Ref: TypeAlias = Tensor | Array
 
+# The end of a slice that reaches the edge at any length.
+FAR = (1 << 63) - 1
+
 
 @dataclass(frozen=True, slots=True)
 class Operation:

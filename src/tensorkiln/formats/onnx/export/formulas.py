@@ -57,6 +57,26 @@ def _rounded(target: Series, source: Series) -> Iterator[Formula]:
             yield ("Mod", ("Mul", ("Length", source), -1), divisor)
 
 
+def _bounded(target: Series, source: Series) -> Iterator[Formula]:
+    """Multiples next to a length, halves of what is missing to one, and a length with a limit."""
+    length = ("Length", source)
+    for divisor in range(2, _MAX_DIVISOR + 1):
+        missing = ("Mod", ("Mul", length, -1), divisor)
+        for offset in 0, divisor - 1:
+            if target == tuple((s + offset) // divisor * divisor for s in source):
+                yield ("Mul", _affine(length, 1, offset, divisor), divisor)
+        for offset in 0, 1:
+            if target == tuple((-s % divisor + offset) // 2 for s in source):
+                yield _affine(missing, 1, offset, 2)
+    halves = tuple(s // 2 for s in source)
+    if len(set(halves)) > 1 and (line := _line(target, halves, ("Div", length, 2))):
+        yield line
+    if target == tuple(min(s, max(target)) for s in source):
+        yield ("Min", length, max(target))
+    if target == tuple(max(s, min(target)) for s in source):
+        yield ("Max", length, min(target))
+
+
 def integer_formulas(target: Series, known: Sequence[Series]) -> Iterator[Formula]:
     """Formulas that give `target` in every draft, the simplest first."""
     if target in known:
@@ -72,11 +92,15 @@ def integer_formulas(target: Series, known: Sequence[Series]) -> Iterator[Formul
                 yield line
     for series in known:
         yield from _rounded(target, series)
+    for series in known:
+        yield from _bounded(target, series)
 
 
 def real_formulas(target: Series, known: Sequence[Series], tolerance: float) -> Iterator[Formula]:
     """Multiples of a product of lengths, of its root or of their inverses, and what integers would give."""
-    for series, formula in _products(known):
+    # The step of evenly spaced numbers is a multiple of 1 / (length - 1).
+    gaps = [(tuple(n - 1 for n in series), ("Sub", ("Length", series), 1)) for series in known]
+    for series, formula in itertools.chain(_products(known), gaps):
         for exponent in (1.0, -1.0, 0.5, -0.5) if min(series) > 0 else ():
             factor = target[0] / series[0] ** exponent
             pairs = zip(target, series, strict=True)

@@ -17,7 +17,7 @@ from ....prims.norm import Normalize, Standardize
 from ....prims.softmax import LogSoftmax, Softmax
 from ....prims.window import MaxPool, SumPool, Window
 from ...whole_calls import WholeCall
-from .draft import Draft, Ref, lengths
+from .draft import FAR, Draft, Ref, lengths
 from .table import rule
 
 _SINGLE = (dtypes.float32, dtypes.float16)
@@ -174,6 +174,8 @@ def _rounds_up_plainly(window: Window, x: Spec, opset: int) -> bool:
 def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
     (x,) = specs
     match prim.function.__name__, prim.arguments:
+        case "sliced", _:
+            return True
         case "resize", (_, method, _):
             ranks = {"nearest": (3, 4, 5), "linear": (4, 5), "cubic": (4,)}
             return x.dtype == dtypes.float32 and x.ndim in ranks.get(method, ())
@@ -194,6 +196,13 @@ def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
 def _whole(draft: Draft, node: Node, x: Ref) -> Ref:
     prim: Any = node.op
     match prim.function.__name__, prim.arguments:
+        case "sliced", (bounds,):
+            entries = [
+                (start or 0, FAR if stop is None else min(stop, FAR), axis, step or 1)
+                for axis, (start, stop, step) in enumerate(bounds)
+                if (start, stop, step) != (None, None, None)
+            ]
+            return draft.add("Slice", x, *map(lengths, zip(*entries, strict=True)))
         case "resize", (_, method, align_corners):
             mapping = (
                 "asymmetric" if method == "nearest" else "align_corners" if align_corners else "half_pixel"

@@ -15,12 +15,10 @@ from ....prims.broadcast import Broadcast
 from ....prims.gather import CheckRange, Gather, Iota, Scatter
 from ....prims.shape import Arrange, Permute, Reshape, StopGradient
 from ....prims.slicing import Concat, Region, Slice, Split, UpdateSlice
-from ....prims.weighted import WeightedGather
+from ....prims.weighted import GatherDot, WeightedGather
 from ....prims.window import Fold, Unfold, Window
-from .draft import Draft, Ref, lengths
+from .draft import FAR, Draft, Ref, lengths
 from .table import rule
-
-_FAR = (1 << 63) - 1
 
 
 @rule(Arrange, StopGradient, CheckRange)
@@ -74,7 +72,7 @@ def cut(draft: Draft, x: Ref, shape: Shape, region: Region) -> Ref:
         elif picked != range(length):
             forwards = picked.step > 0
             to_edge = not 0 <= picked[-1] + picked.step < length
-            end = (_FAR if forwards else -_FAR) if to_edge else picked[-1] + (1 if forwards else -1)
+            end = (FAR if forwards else -FAR) if to_edge else picked[-1] + (1 if forwards else -1)
             entries.append((picked.start, end, axis, picked.step))
     return draft.add("Slice", x, *map(lengths, zip(*entries, strict=True))) if entries else x
 
@@ -172,14 +170,27 @@ def _fold(draft: Draft, node: Node, taps: Ref) -> Ref:
     return draft.reshape(draft.add("Slice", sums, lengths([0]), lengths([-1])), shape)
 
 
-@rule(WeightedGather)
-def _weighted_gather(draft: Draft, node: Node, source: Ref, weight: Ref, index: Ref) -> Ref:
-    (batch, rows, channels), dtype = node.args[0].spec
+def _taps(draft: Draft, node: Node, source: Ref, index: Ref) -> tuple[Ref, Ref]:
+    """The (batch, taps, points, channels) rows that `index` picks, and which taps are not left out."""
+    batch, rows, channels = node.args[0].spec.shape
     index = draft.cast(index, node.args[2].spec.dtype, dtypes.int64)
     inside = draft.add("And", draft.add("Less", lengths(-1), index), draft.add("Less", index, lengths(rows)))
     index = draft.add("Add", index, draft.reshape(draft.count_to(batch * rows, rows), (-1, 1, 1)))
     # Taps that are left out read a spare row of zeros.
     table = draft.pad(draft.reshape(source, (-1, channels)), [(0, 1), (0, 0)])
-    taps = draft.add("Gather", table, draft.add("Where", inside, index, lengths(-1)))
+    return draft.add("Gather", table, draft.add("Where", inside, index, lengths(-1))), inside
+
+
+@rule(GatherDot)
+def _gather_dot(draft: Draft, node: Node, source: Ref, points: Ref, index: Ref) -> Ref:
+    taps, _ = _taps(draft, node, source, index)
+    return draft.along(
+        "ReduceSum", draft.add("Mul", taps, draft.along("Unsqueeze", points, [1])), [3], keepdims=0
+    )
+
+
+@rule(WeightedGather)
+def _weighted_gather(draft: Draft, node: Node, source: Ref, weight: Ref, index: Ref) -> Ref:
+    (taps, inside), dtype = _taps(draft, node, source, index), node.args[0].spec.dtype
     weight = draft.along("Unsqueeze", draft.add("Where", inside, weight, np.zeros((), dtype)), [3])
     return draft.along("ReduceSum", draft.add("Mul", taps, weight), [1], keepdims=0)

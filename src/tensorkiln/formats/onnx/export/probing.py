@@ -25,6 +25,8 @@ OPSETS = range(11, 24)
 
 _PROBES = 8
 _ENOUGH_PROBES = 4
+# Added to a length, it goes past the usual limits and multiples, however small the example is.
+_FAR = 269
 # Lengths to start from where the caller gives none.
 _GUESSES = (4, 32, 224)
 # What a model raises for shapes that it does not take.
@@ -75,9 +77,11 @@ def _changes_form(prober: "_Prober") -> UnsupportedModelError:
 
 
 def _candidates(n: int) -> Iterator[int]:
-    """Odd and even lengths, far enough apart to change what strides leave of them. Smaller ones come last."""
-    larger = [
+    """Odd and even lengths, far enough apart to change what strides leave of them. Few are smaller."""
+    first = [
         n + 1,
+        n + _FAR,
+        n - 1,
         2 * n + 3,
         3 * n,
         n + 6,
@@ -87,8 +91,8 @@ def _candidates(n: int) -> Iterator[int]:
         2 * n + 21,
         *[k * n for k in range(4, 10)],
     ]
-    smaller = [n - 1, n // 2, n - 6, n // 3 + 1, n - 3, n // 4, 3 * n // 4, n // 8, 3, 2]
-    return (length for length in dict.fromkeys(larger + smaller) if length > 1 and length != n)
+    smaller = [n // 2, n - 6, n // 3 + 1, n - 3, n // 4, 3 * n // 4, n // 8, 3, 2]
+    return (length for length in dict.fromkeys(first + smaller) if length > 1 and length != n)
 
 
 class _Prober:

@@ -167,6 +167,9 @@ def _resize(
     for at, axis in found.items():
         sources = axis.sources(transformation)
         if mode == "nearest":
+            if transformation == "asymmetric":
+                # The rounding of float32 decides which pixel ONNX Runtime and the front ends take.
+                sources = np.arange(axis.new, dtype=dtypes.float32) / np.float32(axis.scale)
             index = choose("nearest_mode", nearest_mode, _NEAREST)(sources.astype(dtypes.float32))
             out = take_along(out, np.clip(index, 0, axis.old - 1).astype(dtypes.int32), at)
         else:
