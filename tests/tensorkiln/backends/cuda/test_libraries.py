@@ -26,6 +26,13 @@ PROBLEMS = [
     Problem("wgrad", (IMAGE, OUTPUT, FILTER), dtypes.float32, True, WINDOW),
     Problem("attention", (HEADS,) * 4, dtypes.bfloat16, False, scale=0.125),
 ]
+GAIN, ROWS = Layout((1, 8, 1, 1), (8, 1, 8, 8), True), Layout((2, 8, 1, 1), (8, 1, 8, 8))
+PIXELS, BY_ROW = Layout((2, 8, 81, 1), (648, 1, 8, 8)), Layout((2, 1, 1, 1), (1, 1, 1, 1), True)
+for kind, x, moment in ("batchnorm", PIXELS, GAIN), ("layernorm", ROWS, BY_ROW):
+    PROBLEMS += [
+        Problem(kind, (x, GAIN, GAIN, x, moment, moment), dtypes.float16, False, eps=1e-5),
+        Problem(f"{kind}_backward", (x, x, GAIN, moment, moment, x, GAIN, GAIN), dtypes.float32, False),
+    ]
 
 
 def signature_of(function):
@@ -131,10 +138,13 @@ def test_collectives_call_what_nccl_has():
 def test_cudnn_graphs(problem, monkeypatch):
     front_end = pytest.importorskip("cudnn")
     graph, tensors = describe(front_end, problem, None)
-    assert [(tuple(x.get_dim()), tuple(x.get_stride())) for x in tensors] == list(problem.operands)
+    for tensor, layout in zip(tensors, problem.operands, strict=False):
+        assert (tuple(tensor.get_dim()), tuple(tensor.get_stride())) == (layout.shape, layout.strides)
     (node,) = graph.nodes
     roles = {"fprop": "image weight", "dgrad": "loss filter", "wgrad": "image loss", "attention": "q k v"}
-    assert [node.inputs[role] for role in roles[problem.kind].split()] == tensors[:-1]
+    of_norm = "grad input scale mean inv_variance" if "backward" in problem.kind else "input scale bias"
+    inputs = [node.inputs[role] for role in roles.get(problem.kind, of_norm).split()]
+    assert inputs == tensors[: len(inputs)]
 
     checked = Checked(type(graph), {"get_workspace_size": 7}, True)
     monkeypatch.setattr("tensorkiln.backends.cuda.cudnn.describe", lambda *args: (checked, tensors))
@@ -142,7 +152,7 @@ def test_cudnn_graphs(problem, monkeypatch):
         monkeypatch.setattr(front_end, name, mock.create_autospec(getattr(front_end, name)))
     monkeypatch.setattr(front_end, "backend_version", lambda: 90000)
     prepared = Cudnn(front_end, 0).prepare(problem)
-    prepared.run(range(len(tensors) + 1))
+    prepared.run(range(len(problem.operands) + 1))
     assert prepared.workspace == 7
 
 
