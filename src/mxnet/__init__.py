@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 import importlib
+import multiprocessing.pool  # MXNet imports it, and programs such as Sockeye use it without doing so.
 from types import ModuleType
 
 from . import (
@@ -49,8 +50,8 @@ from .util import (
 
 # Imported on first use, which keeps `import mxnet` quick.
 _LATE = {
-    "callback", "contrib", "engine", "image", "io", "metric", "model", "module", "monitor", "onnx",
-    "profiler", "recordio", "rnn", "test_utils", "visualization",
+    "callback", "contrib", "engine", "error", "executor_manager", "image", "io", "log", "metric", "model",
+    "module", "monitor", "onnx", "profiler", "recordio", "rnn", "runtime", "test_utils", "visualization",
 }  # fmt: skip
 _SHORT = {"img": "image", "mod": "module", "mon": "monitor", "viz": "visualization"}
 

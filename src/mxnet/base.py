@@ -1,6 +1,7 @@
 """The error class, and the few names that programs import from here."""
 
 import os
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,10 @@ class NotSupportedForSparseNDArray(MXNetError):  # noqa: N818
     def __init__(self, function: object, alias: str | None = None, *args: object) -> None:
         name = getattr(function, "__name__", function)
         super().__init__(f"{name}{f' ({alias})' if alias else ''} works on dense arrays only")
+
+
+def _as_list(obj: Any) -> Any:
+    return obj if isinstance(obj, list | tuple) else [obj]
 
 
 def py_str(text: bytes) -> str:

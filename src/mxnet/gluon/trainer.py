@@ -29,6 +29,9 @@ class Trainer:
     # Set by `contrib.amp.init_trainer`.
     _amp_loss_scaler: Any = None
     _amp_original_scale = 1.0
+    # Packages that save states themselves ask these. The store is made at once, so nothing is left to do.
+    _kv_initialized = True
+    _params_to_init = ()
 
     def __init__(
         self, params: Any, optimizer: str | Optimizer, optimizer_params: Mapping[str, Any] | None = None,

@@ -41,7 +41,7 @@ def split_and_load(
 ) -> list[Any]:
     """One piece of `data` on each context."""
     if not isinstance(data, NDArray):
-        data = nd.array(data, ctx=ctx_list[0])
+        data = nd.array(data, ctx_list[0], getattr(data, "dtype", None) if is_np_array() else None)
         data = data.as_np_ndarray() if is_np_array() else data
     pieces = [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
     return [piece.as_in_context(ctx) for piece, ctx in zip(pieces, ctx_list, strict=True)]

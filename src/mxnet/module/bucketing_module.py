@@ -80,7 +80,7 @@ class BucketingModule(BaseModule):
             return sym_dict.get(key, symbol), *names
 
         module = cls(generate, default_bucket_key, **kwargs)
-        module._default._arg_params, module._default._aux_params = arg_params, aux_params or {}
+        module._default._arg_params, module._default._aux_params = dict(arg_params), dict(aux_params or {})
         module.params_initialized = module._default.params_initialized = True
         return module
 

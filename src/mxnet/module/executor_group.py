@@ -1,15 +1,15 @@
 """One executor for each device, each with its slice of the batch."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from tensorkiln.core.errors import ArgumentError, ShapeError
+from tensorkiln.core.errors import ShapeError
 
 from .. import autograd
 from .. import ndarray as nd
+from .._host_arrays import as_list
+from ..context import cpu
+from ..executor_manager import _split_input_slice
 from ..io import DataDesc
 
 
@@ -19,6 +19,10 @@ def assign(target: Any, source: Any, name: str) -> None:
         raise ShapeError(f"{name} has shape {target.shape}, but the given array has {source.shape}")
     with autograd.pause():
         source.copyto(target)
+
+
+def total(arrays: list[Any]) -> Any:
+    return arrays[0] if len(arrays) == 1 else nd.add_n(*[x.as_in_context(arrays[0].context) for x in arrays])
 
 
 class DataParallelExecutorGroup:
@@ -54,10 +58,7 @@ class DataParallelExecutorGroup:
         self.batch_size = next(
             (x.shape[self._axes[x.name]] for x in data_shapes if self._axes[x.name] >= 0), 1
         )
-        ends = np.rint(np.cumsum([0, *self.workload]) * self.batch_size / sum(self.workload)).astype(int)
-        self.slices = [slice(*pair) for pair in itertools.pairwise(ends.tolist())]
-        if any(part.start == part.stop for part in self.slices):
-            raise ArgumentError(f"a batch of {self.batch_size} is too small for {len(self.contexts)} devices")
+        self.slices = _split_input_slice(self.batch_size, self.workload)
         self.execs = [self._executor(device) for device in range(len(self.contexts))]
         if self.monitor is not None:
             self.install_monitor(self.monitor)
@@ -104,6 +105,33 @@ class DataParallelExecutorGroup:
     def aux_arrays(self) -> list[list[Any]]:
         return self.arrays("aux_dict", self.aux_names)
 
+    @property
+    def data_names(self) -> list[str]:
+        return [x.name for x in self.data_shapes]
+
+    @property
+    def label_names(self) -> list[str]:
+        return [x.name for x in self.label_shapes]
+
+    @property
+    def arg_names(self) -> list[str]:
+        return list(self.grad_req)
+
+    @property
+    def input_grad_arrays(self) -> list[list[Any]]:
+        return self.arrays("grad_dict", self.data_names)
+
+    def _with_slices(self, names: Sequence[str]) -> list[list[tuple[slice, Any]]]:
+        return [list(zip(self.slices, xs, strict=True)) for xs in self.arrays("arg_dict", names)]
+
+    @property
+    def data_arrays(self) -> list[list[tuple[slice, Any]]]:
+        return self._with_slices(self.data_names)
+
+    @property
+    def label_arrays(self) -> list[list[tuple[slice, Any]]]:
+        return self._with_slices(self.label_names)
+
     def _share(self, array: Any, axis: int, device: int) -> Any:
         """A device's part of an array; a list already has one for each."""
         if isinstance(array, list):
@@ -120,14 +148,37 @@ class DataParallelExecutorGroup:
             for xs, axis in zip(parts, axes, strict=True)
         ]
 
-    def forward(self, inputs: dict[str, Any], is_train: bool) -> None:
+    def get_params(self, arg_params: dict[str, Any], aux_params: dict[str, Any]) -> None:
+        """Make these hold the weights, and the devices' mean statistics, in their own arrays if they fit."""
+        weights = {name: xs[0] for name, xs in zip(self.param_names, self.param_arrays, strict=True)}
+        means = {name: total(xs) / len(xs) for name, xs in zip(self.aux_names, self.aux_arrays, strict=True)}
+        for held, current in ((arg_params, weights), (aux_params, means)):
+            for name, array in current.items():
+                old: Any = held.get(name)
+                fits = isinstance(old, nd.NDArray) and (old.shape, old.dtype) == (array.shape, array.dtype)
+                with autograd.pause():
+                    held[name] = array.copyto(old if fits and old.stype == array.stype else cpu())
+
+    def set_params(self, arg_params: Any, aux_params: Any, allow_extra: bool = False) -> None:
+        for executor in self.execs:
+            executor.copy_params_from(arg_params, aux_params, allow_extra)
+
+    def get_output_shapes(self) -> list[tuple[str, Any]]:
+        return list(zip(self.symbol.list_outputs(), [x.shape for x in self.get_outputs()], strict=True))
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        inputs = dict(zip(self.data_names, data_batch.data, strict=True))
+        inputs |= zip(self.label_names, data_batch.label or (), strict=False)
+        if is_train is None:
+            is_train = any(request != "null" for request in self.grad_req.values())
         for device, executor in enumerate(self.execs):
             for name, array in inputs.items():
                 if name in executor.arg_dict:
                     assign(executor.arg_dict[name], self._share(array, self._axes[name], device), name)
             executor.forward(is_train)
 
-    def backward(self, out_grads: list[Any]) -> None:
+    def backward(self, out_grads: Any = None) -> None:
+        out_grads = as_list(out_grads)
         for device, executor in enumerate(self.execs):
             executor.backward(
                 [self._share(x, axis, device) for x, axis in zip(out_grads, self._output_axes, strict=False)]
@@ -138,7 +189,7 @@ class DataParallelExecutorGroup:
         return self.merged(parts, self._output_axes) if merge_multi_context else parts
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
-        parts = self.arrays("grad_dict", names := [x.name for x in self.data_shapes])
+        parts, names = self.input_grad_arrays, self.data_names
         return self.merged(parts, [self._axes[name] for name in names]) if merge_multi_context else parts
 
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool) -> None:

@@ -14,18 +14,14 @@ from .. import optimizer as optimizers
 from .._host_arrays import as_list
 from ..context import cpu
 from ..initializer import InitDesc
-from ..io import DataDesc
+from ..io import DataBatch, DataDesc
 from ..model import DEFAULT_INITIALIZER, load_checkpoint, save_checkpoint
 from .base_module import DEFAULT_SETTINGS, BaseModule
-from .executor_group import DataParallelExecutorGroup, assign
+from .executor_group import DataParallelExecutorGroup, assign, total
 
 
 def described(shapes: Any) -> list[DataDesc]:
     return [x if isinstance(x, DataDesc) else DataDesc(*x) for x in shapes or ()]
-
-
-def _total(arrays: list[Any]) -> Any:
-    return arrays[0] if len(arrays) == 1 else nd.add_n(*[x.as_in_context(arrays[0].context) for x in arrays])
 
 
 class Module(BaseModule):
@@ -66,6 +62,8 @@ class Module(BaseModule):
         self._aux_names, self._compression_params = symbol.list_auxiliary_states(), compression_params
         self._arg_params: Any = None
         self._aux_params: Any = None
+        # Whether the devices may be ahead of those copies. Another module can change shared weights unseen.
+        self._params_dirty = self._shares_params = False
         self._exec_group: Any = None
         self._optimizer: Any = None
         self._updater: Any = None
@@ -116,11 +114,11 @@ class Module(BaseModule):
     def label_shapes(self) -> Any:
         return self._group.label_shapes or None
 
-    _data_shapes, _label_shapes = data_shapes, label_shapes
+    _data_shapes, _label_shapes, _output_names = data_shapes, label_shapes, output_names
 
     @property
     def output_shapes(self) -> Any:
-        return list(zip(self.output_names, [x.shape for x in self._group.get_outputs()], strict=True))
+        return self._group.get_output_shapes()
 
     def _requests(self, grad_req: Any) -> dict[str, str]:
         names = self._symbol.list_arguments()
@@ -154,6 +152,7 @@ class Module(BaseModule):
         if shared_module is not None:
             shared_module._require("params_initialized")
             pools = shared_module._exec_group.pools
+            self._shares_params = shared_module._shares_params = True
         self._exec_group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
@@ -185,17 +184,26 @@ class Module(BaseModule):
         self._bind_group(data_shapes, label_shapes)
 
     def get_params(self) -> Any:
+        """The module's own copies on the host, which a later call brings up to date in place."""
         if self.binded or not self.params_initialized:
             self._require("params_initialized")
-            group = self._exec_group
-            self._arg_params = {
-                k: xs[0].copyto(cpu()) for k, xs in zip(self._param_names, group.param_arrays, strict=True)
-            }
-            self._aux_params = {
-                k: (_total(xs) / len(xs)).copyto(cpu())
-                for k, xs in zip(self._aux_names, group.aux_arrays, strict=True)
-            }
+            if self._params_dirty or self._shares_params:
+                self._sync_params_from_devices()
         return self._arg_params, self._aux_params
+
+    def _sync_params_from_devices(self) -> None:
+        if self._arg_params is None:
+            self._arg_params, self._aux_params = {}, {}
+        for held, names in ((self._arg_params, self._param_names), (self._aux_params, self._aux_names)):
+            for name in held.keys() - names:  # A checkpoint may hold more than the symbol uses.
+                del held[name]
+        self._exec_group.get_params(self._arg_params, self._aux_params)
+        self._params_dirty = False
+
+    def _reset_bind(self) -> None:
+        if self.binded and self.params_initialized:
+            self.get_params()
+        self.binded, self._exec_group = False, None
 
     def init_params(
         self,
@@ -232,7 +240,7 @@ class Module(BaseModule):
                 for other in others:
                     assign(other, first, name)
         self.params_initialized = True
-        self.get_params()
+        self._sync_params_from_devices()
 
     def init_optimizer(
         self,
@@ -279,6 +287,7 @@ class Module(BaseModule):
                 self._kvstore.init(name, arrays[0])
                 self._kvstore.pull(name, arrays, ignore_sparse=False)
                 self._stored.add(name)
+                self._params_dirty = True
 
     def borrow_optimizer(self, shared_module: "Module") -> None:
         """Use another module's optimizer and its states."""
@@ -316,19 +325,18 @@ class Module(BaseModule):
                     )
                 )
             )
-        pairs = [*zip(group.data_shapes, data, strict=True), *zip(group.label_shapes, labels, strict=False)]
-        group.forward(
-            {x.name: array for x, array in pairs}, self.for_training if is_train is None else is_train
-        )
+        is_train = self.for_training if is_train is None else is_train
+        self._params_dirty |= bool(is_train)
+        group.forward(DataBatch(list(data), list(labels)), is_train)
 
     def backward(self, out_grads: Any = None) -> None:
         if not self.for_training:
             raise ArgumentError("bind with for_training=True to run backward")
-        self._group.backward(as_list(out_grads))
+        self._group.backward(out_grads)
 
     def update(self) -> None:
         self._require("optimizer_initialized")
-        group = self._exec_group
+        group, self._params_dirty = self._exec_group, True
         for name, weights, grads in zip(
             self._param_names, group.param_arrays, group.grad_arrays, strict=True
         ):
@@ -339,7 +347,7 @@ class Module(BaseModule):
                 self._kvstore.pull(name, grads if self._updater else weights, ignore_sparse=False)
             if self._updater is not None:
                 self._updater(
-                    self._indices[name], _total(grads) if self._kvstore is None else grads[0], weights[0]
+                    self._indices[name], total(grads) if self._kvstore is None else grads[0], weights[0]
                 )
                 for other in weights[1:]:
                     assign(other, weights[0], name)

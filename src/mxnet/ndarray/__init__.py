@@ -4,7 +4,7 @@
 import importlib
 from typing import Any
 
-from . import _internal, contrib, image, linalg, op, random, sparse
+from . import _internal, contrib, image, linalg, op, random, sparse, utils
 from .creation import *
 from .files import *
 from .functions import *

@@ -30,6 +30,7 @@ from tensorkiln.runtime import devices, dlpack
 from ..base import MXNetError, NDArrayHandle
 from ..context import Context, usable
 from ..operator_calls import OperatorMethods
+from ..util import is_np_shape
 from . import indexing
 from .cell import Cell, PinnedCell
 from .dispatch import ArrayBase, call, invoke, parse
@@ -156,7 +157,7 @@ class NDArray(ArrayBase, OperatorMethods):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Any:
-        return indexing.get_item(self, key, self._scalars)
+        return indexing.get_item(self, key, self._scalars or is_np_shape())
 
     def __setitem__(self, key: Any, value: Any) -> None:
         indexing.set_item(self, key, value)
@@ -238,6 +239,7 @@ class NDArray(ArrayBase, OperatorMethods):
         devices.synchronize()
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
+        dtype = dtype.dtype if isinstance(dtype, NDArray) else dtype  # NumPy 1 read an array so.
         if not copy and np.dtype(dtype) == self._dtype:
             return self
         return self._apply("Cast", dtype=dtype)

@@ -1,6 +1,7 @@
 """Arrays and functions in the manner of NumPy, also known as `mx.np`."""
 
 # ruff: noqa: F401, F403
+import builtins
 from typing import Any
 
 import numpy as _numpy
@@ -14,11 +15,13 @@ from ._shapes import *
 from .multiarray import array, may_share_memory, shares_memory
 from .multiarray import ndarray as ndarray
 
-bool = bool_
-NINF, PZERO, NZERO = -inf, 0.0, -0.0
+bool, finfo = builtins.bool, _numpy.finfo
+PINF, NINF, PZERO, NZERO, NAN, NaN = inf, -inf, 0.0, -0.0, nan, nan
 
 
 def __getattr__(name: str) -> Any:
+    if name in _borrowed.RENAMED:
+        return _borrowed.borrowed(_borrowed.RENAMED[name])
     if name not in _borrowed.NAMES:
         raise AttributeError(f"module 'mxnet.numpy' has no attribute {name!r}")
     return _borrowed.borrowed(getattr(_numpy, name))

@@ -14,14 +14,22 @@ from .multiarray import ndarray
 NAMES = """
     allclose apply_along_axis apply_over_axes argpartition argwhere array_equal array_equiv bincount
     blackman choose compress corrcoef correlate count_nonzero cov delete diag_indices_from digitize divmod
-    ediff1d extract flatnonzero float_power frexp genfromtxt hamming hanning heaviside histogram
-    histogram2d histogram_bin_edges histogramdd i0 indices insert interp intersect1d isclose isin ix_ lcm
+    extract flatnonzero float_power frexp genfromtxt hamming hanning heaviside histogram
+    histogram2d histogram_bin_edges histogramdd i0 insert interp intersect1d isclose isin ix_ lcm
     lexsort median min_scalar_type modf nanargmax nanargmin nancumprod nancumsum nanmax nanmedian nanmin
     nanpercentile nanprod nanquantile ndim packbits partition percentile piecewise poly polyadd polydiv
     polyfit polyint polymul polysub positive promote_types ptp quantile real resize result_type rollaxis
     roots searchsorted select set_printoptions setdiff1d setxor1d signbit size spacing take_along_axis
     tril_indices_from trim_zeros triu_indices_from union1d unique unpackbits unravel_index unwrap vander
 """.split()  # noqa: SIM905
+# NumPy 2 has dropped these.
+RENAMED: dict[str, Callable[..., Any]] = {
+    "trapz": np.trapezoid,
+    "msort": lambda a: np.sort(a, axis=0),
+    "in1d": lambda ar1, ar2, assume_unique=False, invert=False: np.isin(
+        np.ravel(ar1), ar2, assume_unique, invert
+    ),
+}
 _ONLY_LOOKING = "ndim", "size", "allclose", "array_equal", "unique", "argwhere", "count_nonzero"
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..context import Context
 from ._calls import NUMBERS, apply, operand
-from ._shapes import broadcast_to
+from ._shapes import broadcast_to, meshgrid, stack
 
 
 def _lengths(shape: Any) -> tuple[int, ...]:
@@ -85,3 +85,7 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, ctx: Contex
 
 def identity(n: int, dtype: Any = None, ctx: Context | None = None) -> Any:
     return eye(n, dtype=dtype, ctx=ctx)
+
+
+def indices(dimensions: Any, dtype: Any = None, ctx: Context | None = None) -> Any:
+    return stack(meshgrid(*[arange(n, dtype=dtype or "int32", ctx=ctx) for n in dimensions], indexing="ij"))

@@ -78,6 +78,12 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     return apply("_npi_diff", a, n=n, axis=axis)
 
 
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = diff(operand(ary).reshape(-1))
+    ends = [x if x is None else operand(x).reshape(-1).astype(steps.dtype) for x in (to_begin, to_end)]
+    return apply("_npi_concatenate", *[x for x in (ends[0], steps, ends[1]) if x is not None], axis=0)
+
+
 def sort(a: Any, axis: int | None = -1, kind: str | None = None) -> Any:
     """Every `kind` is stable."""
     return apply("_npi_sort", a, axis=axis)

@@ -1,5 +1,6 @@
 """Linear algebra."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ matrix_rank = borrowed(np.linalg.matrix_rank)
 multi_dot = borrowed(np.linalg.multi_dot)
 pinv = borrowed(np.linalg.pinv)
 qr = borrowed(np.linalg.qr)
-tensorinv = borrowed(np.linalg.tensorinv)
 tensorsolve = borrowed(np.linalg.tensorsolve)
 
 
@@ -38,6 +38,13 @@ def cholesky(a: Any) -> Any:
 
 def inv(a: Any) -> Any:
     return apply("_linalg_inverse", a)
+
+
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    shape = operand(a).shape
+    if not 0 < ind < len(shape):
+        raise ValueError(f"tensorinv: ind must lie between 0 and {len(shape)}, not {ind}")
+    return inv(operand(a).reshape(math.prod(shape[:ind]), -1)).reshape(shape[ind:] + shape[:ind])
 
 
 def _per_matrix(found: Any, a: Any) -> Any:

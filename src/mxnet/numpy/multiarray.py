@@ -16,6 +16,7 @@ from ..context import Context, usable
 from ..ndarray.dispatch import call
 from ..ndarray.ndarray import NDArray
 from ._methods import NumpyMethods
+from ._protocols import dispatch
 
 
 def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -53,6 +54,16 @@ class ndarray(NumpyMethods, NDArray):  # type: ignore[misc]  # noqa: N801
     @property
     def dtype(self) -> Any:
         return self._dtype
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(func, func.__module__, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            return dispatch(getattr(ufunc, method), None, inputs, kwargs)
+        if len(kwargs.get("out", ())) == 1:
+            (kwargs["out"],) = kwargs["out"]
+        return dispatch(ufunc, "numpy", inputs, kwargs)
 
     def item(self, *args: Any) -> Any:
         return self.asnumpy().item(*args)

@@ -7,6 +7,7 @@ The rest comes from probing: unknown lengths are given trial values, to see whic
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -25,8 +26,8 @@ Partial: TypeAlias = Shape | None
 # A variable's name, or an operator's output.
 _Key: TypeAlias = str | Entry
 
-# Trial lengths, which divide into the usual numbers of parts.
-_TRIAL = 24
+# Trial lengths, which divide into the usual numbers of parts. The second serves where the first fails.
+_TRIALS = 24, 840
 _FIXED_DTYPES = {"shape_array": dtypes.int64, "size_array": dtypes.int64, "_image_to_tensor": dtypes.float32}
 
 
@@ -220,7 +221,8 @@ class Inference:
         if len(known) < len(shapes):
             self._guess_rank(node)
         elif not all(map(is_whole, known)):
-            self._probe(node, known)
+            if not any(self._probe(node, known, trial) for trial in _TRIALS):
+                self._copy_lengths(node, known)
         else:
             # Where shapes depend on the numbers, nothing is learnt.
             with contextlib.suppress(TransformError):
@@ -252,21 +254,23 @@ class Inference:
             for entry in node.inputs:
                 self._learn(entry, shape)
 
-    def _probe(self, node: Node, shapes: list[Shape]) -> None:
-        """Relate unknown input lengths to output lengths. Those at the same axis are taken to be one."""
+    def _probe(self, node: Node, shapes: list[Shape], trial: int) -> bool:
+        """Relate unknown input lengths to output lengths. Those at the same axis are taken to be one.
 
-        def filled(axis: int, length: int, other: int = _TRIAL) -> list[Shape]:
+        False if the operator refuses the trial length.
+        """
+
+        def filled(axis: int, length: int, other: int = trial) -> list[Shape]:
             return [
                 tuple(n or (length if at == axis else other) for at, n in enumerate(shape))
                 for shape in shapes
             ]
 
         axes = {axis for shape in shapes for axis, length in enumerate(shape) if not length}
-        base = self._tried(node, filled(-1, _TRIAL))
-        varied = {axis: found for axis in axes if (found := self._tried(node, filled(axis, 2 * _TRIAL)))}
+        base = self._tried(node, filled(-1, trial))
+        varied = {axis: found for axis in axes if (found := self._tried(node, filled(axis, 2 * trial)))}
         if base is None or len(varied) < len(axes):
-            self._copy_lengths(node, shapes)
-            return
+            return False
         for index, entry in enumerate(_outputs(node)):
             first = base[index]
             causes = [[axis for axis in axes if varied[axis][index][at] != n] for at, n in enumerate(first)]
@@ -274,20 +278,22 @@ class Inference:
             for at, (cause, target) in enumerate(zip(causes, self._shapes[entry], strict=True)):
                 if len(cause) != 1 or not target:
                     continue
-                slope, uneven = divmod(varied[cause[0]][index][at] - first[at], _TRIAL)
+                slope, uneven = divmod(varied[cause[0]][index][at] - first[at], trial)
                 sharers = sum(shape[cause[0] : cause[0] + 1] == (0,) for shape in shapes)
                 # Parts that add up to one length could be of any sizes, except for an RNN's directions.
                 if uneven or slope < 1 or (sharers > 1 and slope > 1 and "rnn_param" not in node.kind):
                     continue
                 steps, uneven = divmod(target - first[at], slope)
-                if uneven or _TRIAL + steps < 1:
+                if uneven or trial + steps < 1:
                     raise ShapeError(f"no inputs like {shapes} give an output of shape {self.shape(entry)}")
-                for source, shape in zip(node.inputs, filled(cause[0], _TRIAL + steps, 0), strict=True):
+                for source, shape in zip(node.inputs, filled(cause[0], trial + steps, 0), strict=True):
                     self._learn(source, shape)
+        return True
 
     def _copy_lengths(self, node: Node, shapes: list[Shape]) -> None:
         """No trial length suits, so a length may have to equal that of another input, as in `where`."""
         if node.kind.startswith(("broadcast_", "_np")):  # It could just as well be 1.
+            self._broadcast_partly(node, shapes)
             return
         for model in filter(is_whole, shapes):
             filled = [
@@ -298,6 +304,13 @@ class Inference:
                 for entry, shape in zip(node.inputs, filled, strict=True):
                     self._learn(entry, shape)
                 return
+
+    def _broadcast_partly(self, node: Node, shapes: list[Shape]) -> None:
+        """If `node` broadcasts two inputs, its rank is known, and each length that either has above 1."""
+        if len(shapes) != 2 or self._tried(node, [(2, 1, 5), (3, 1)]) != [(2, 3, 5)]:
+            return
+        pairs = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+        self._learn((node, 0), tuple(max(pair) if max(pair) > 1 else min(pair) for pair in pairs)[::-1])
 
     def _visit_subgraphs(self, node: Node) -> None:
         sequences = len(node.locations("in_data_locs")) if node.kind == "_foreach" else 0

@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorkiln.core.errors import ArgumentError
 
+from ... import symbol
 from .._classic import classic
 from ..block import HybridBlock
 from .activations import Activation
@@ -43,6 +44,11 @@ def window_settings(kernel: Sequence[int], strides: Sizes, padding: Sizes, layou
 
 def filter_shape(leading: int, per_group: int, kernel: Sequence[int], layout: str) -> tuple[int, ...]:
     return (leading, *kernel, per_group) if layout.endswith("C") else (leading, per_group, *kernel)
+
+
+def _infer_weight_shape(op_name: str, data_shape: Sequence[int], kwargs: dict[str, Any]) -> Any:
+    """The shapes of an operator's arguments. Packages with their own convolution layers import this."""
+    return getattr(symbol, op_name)(symbol.var("data", shape=data_shape), **kwargs).infer_shape_partial()[0]
 
 
 class _Conv(HybridBlock):
