@@ -13,6 +13,12 @@ from . import io, metric
 from . import ndarray as nd
 from . import symbol as sym
 from ._host_arrays import as_list, to_host
+from ._updates import (  # noqa: F401
+    _create_kvstore,
+    _initialize_kvstore,
+    _update_params,
+    _update_params_on_kvstore,
+)
 from .initializer import Uniform
 
 Params = dict[str, Any]

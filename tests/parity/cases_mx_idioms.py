@@ -115,3 +115,26 @@ def rarer_numpy_functions():
         y = mx.np.ediff1d(mx.np.linalg.tensorinv(x, 1))
     y.backward()
     return y, x.grad, mx.np.indices((2, 3)), mx.np.ediff1d(x, 1, 2), mx.np.finfo("float32").eps
+
+
+@case
+def the_steps_of_an_update():
+    from mxnet.module.base_module import _as_list, _parse_data_desc
+
+    found = [_parse_data_desc(["x"], [], [("x", (2, 3))], None)[0][0].shape, _as_list(1)]
+    for kind, devices, on_store in ("local", 1, False), ("device", 2, False), ("local", 2, True):
+        weights = [[nd.zeros(3, mx.cpu(at)) for at in range(devices)]]
+        grads = [[numbers(3, seed=at).as_in_context(mx.cpu(at)) for at in range(devices)]]
+        optimizer, start = mx.optimizer.SGD(learning_rate=0.5, momentum=0.5), {"w": numbers(3)}
+        store, advice = mx.model._create_kvstore(kind, devices, start)
+        if store is not None:
+            mx.model._initialize_kvstore(store, weights, start, ["w"], on_store)
+        if on_store:
+            store.set_optimizer(optimizer)
+            mx.model._update_params_on_kvstore(weights, grads, store, ["w"])
+        else:
+            mx.model._update_params(
+                weights, grads, mx.optimizer.get_updater(optimizer), devices, store, ["w"]
+            )
+        found.append((advice, weights))
+    return found

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import time
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +14,34 @@ from tensorkiln.core.errors import ArgumentError
 from .. import metric
 from .. import ndarray as nd
 from .._host_arrays import as_list
-from ..io import DataBatch
+from ..base import _as_list  # noqa: F401
+from ..io import DataBatch, DataDesc
 from ..model import DEFAULT_INITIALIZER, BatchEndParam, read_params, write_params
 
 DEFAULT_SETTINGS = (("learning_rate", 0.01),)
 _STEPS = {"binded": "bind", "params_initialized": "init_params", "optimizer_initialized": "init_optimizer"}
+
+
+def described(shapes: Any) -> list[DataDesc]:
+    return [x if isinstance(x, DataDesc) else DataDesc(*x) for x in shapes or ()]
+
+
+def _check_input_names(symbol: Any, names: Any, typename: str, throw: bool) -> None:
+    arguments = symbol.list_arguments()
+    for name in names:
+        if name not in arguments:
+            message = f"the symbol has no input {name!r}, which {typename}_names lists; it has {arguments}"
+            if throw:
+                raise ArgumentError(message)
+            warnings.warn(message, stacklevel=3)
+
+
+def _parse_data_desc(data_names: Any, label_names: Any, data_shapes: Any, label_shapes: Any) -> Any:
+    """Both lists of shapes as descriptions. Labels may be missing, so only the data's names are checked."""
+    data = described(data_shapes)
+    if sorted(x.name for x in data) != sorted(data_names):
+        raise ArgumentError(f"data_shapes has {[x.name for x in data]}, but data_names is {data_names}")
+    return data, None if label_shapes is None else described(label_shapes)
 
 
 def _notify(callbacks: Any, *args: Any) -> None:

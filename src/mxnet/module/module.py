@@ -16,12 +16,8 @@ from ..context import cpu
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
 from ..model import DEFAULT_INITIALIZER, load_checkpoint, save_checkpoint
-from .base_module import DEFAULT_SETTINGS, BaseModule
+from .base_module import DEFAULT_SETTINGS, BaseModule, _check_input_names, _parse_data_desc
 from .executor_group import DataParallelExecutorGroup, assign, total
-
-
-def described(shapes: Any) -> list[DataDesc]:
-    return [x if isinstance(x, DataDesc) else DataDesc(*x) for x in shapes or ()]
 
 
 class Module(BaseModule):
@@ -50,15 +46,12 @@ class Module(BaseModule):
             raise ArgumentError("work_load_list needs one number for each context")
         self._data_names, self._label_names = list(data_names or ()), list(label_names or ())
         self._fixed_param_names, self._state_names = list(fixed_param_names or ()), list(state_names or ())
-        arguments = symbol.list_arguments()
-        for name in self._data_names + self._state_names + self._fixed_param_names + self._label_names:
-            if name not in arguments:
-                message = f"the symbol has no input {name!r}; its arguments are {arguments}"
-                if name not in self._label_names:
-                    raise ArgumentError(message)
-                warnings.warn(message, stacklevel=2)
+        _check_input_names(symbol, self._data_names, "data", True)
+        _check_input_names(symbol, self._state_names, "state", True)
+        _check_input_names(symbol, self._fixed_param_names, "fixed_param", True)
+        _check_input_names(symbol, self._label_names, "label", False)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
-        self._param_names = [name for name in arguments if name not in inputs]
+        self._param_names = [name for name in symbol.list_arguments() if name not in inputs]
         self._aux_names, self._compression_params = symbol.list_auxiliary_states(), compression_params
         self._arg_params: Any = None
         self._aux_params: Any = None
@@ -171,12 +164,8 @@ class Module(BaseModule):
             self.set_params(self._arg_params, self._aux_params, allow_missing=True, allow_extra=True)
 
     def _bind_group(self, data_shapes: Any, label_shapes: Any) -> None:
-        data = described(data_shapes)
-        if sorted(x.name for x in data) != sorted(self._data_names):
-            raise ArgumentError(
-                f"data_shapes has {[x.name for x in data]}, but data_names is {self._data_names}"
-            )
-        self._exec_group.bind(data, described(label_shapes))
+        data, labels = _parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
+        self._exec_group.bind(data, labels or [])
 
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Bind to other input shapes, with the same parameters."""
