@@ -114,6 +114,31 @@ def test_files_take_other_sizes(function, example, other):
     check(function, content, *other)
 
 
+def test_a_write_that_covers_the_example_stops_at_its_bound_in_a_longer_input():
+    def cleared(x):
+        x = x * 2
+        x[:, :100] = 1
+        return x
+
+    check(cleared, dumped(cleared, (2, 8)), (3, 130))
+
+
+def test_an_lstm_without_dropout_takes_other_lengths_in_training_mode_too():
+    lstm = M.LSTM(2, 2)
+    check(lambda x: lstm(x)[0], dumped(lambda x: lstm(x)[0], (3, 2, 2)), (5, 1, 2))
+
+
+def test_padding_between_strides_follows_the_size():
+    def same_padded(x):
+        for _ in range(3):
+            x = F.max_pool2d(F.pad(x, [(0, 0), (0, 0), (0, 3), (0, 0)]), (3, 1), (2, 1))
+        return x
+
+    content = dumped(same_padded, (1, 1, 40, 1))
+    for height in 21, 99:
+        check(same_padded, content, (1, 1, height, 1))
+
+
 def test_a_length_without_a_formula_is_fixed_and_the_others_stay_free():
     def scaled(x):
         return x * float(np.sin(x.shape[1]))

@@ -168,7 +168,7 @@ class RNNBase(Module):
 
     def _run(self, cell: recurrent.Cell, inp: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, ...]:
         x, *first = _operands(self._flatten_weights, inp, *state)
-        between = self._between_layers if self.training else None
+        between = self._between_layers if self.training and self.dropout else None
         output, last = recurrent.layers(cell, x, tuple(first), self._weights(), between)
         return wrap(output), *map(wrap, last)
 

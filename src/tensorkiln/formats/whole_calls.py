@@ -16,7 +16,14 @@ from ..transforms.tracing import trace
 from .errors import UnsupportedModelError
 from .model import Model
 
-_KEPT = ("average_pool", "local_response_norm", "resize", "average_pool_rounding_up", "max_pool_rounding_up")
+_KEPT = (
+    "average_pool",
+    "constant_pad",
+    "local_response_norm",
+    "resize",
+    "average_pool_rounding_up",
+    "max_pool_rounding_up",
+)
 _WHOLE = (None, None, None)
 
 

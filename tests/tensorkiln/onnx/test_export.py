@@ -159,6 +159,8 @@ def test_functions(path, name):
         lambda x: x[..., : x.shape[3] // 4 * 4] * min(x.shape[3], 64),
         lambda x: F.cumsum(F.pad(x, [(0, 0)] * 3 + [(0, -x.shape[3] % 4)]), 3)[..., : x.shape[3]],
         lambda x: x + F.linspace(-1, 1, x.shape[3]),
+        lambda x: F.pad(x, [(0, 0)] * 3 + [(x.shape[3] % 2, max(16 - x.shape[3], 0))], constant_value=3),
+        lambda x: x[..., 5:4:-1].sum(3) + x[..., -3],
         lambda x: F.vision.interpolate(x, (2, 16), mode="nearest"),
     ],
 )

@@ -35,7 +35,7 @@ def pad(
         )
     widths = [(before, after) for before, after in (pairs + [(0, 0)] * x.ndim)[: x.ndim]]
     if mode == "constant":
-        return wrap(constant_pad(x, widths, float(constant_value)))
+        return wrap(constant_pad(x, tuple(widths), float(constant_value)))
     return wrap(EdgePad(tuple(widths), mode == "reflect")(x))
 
 

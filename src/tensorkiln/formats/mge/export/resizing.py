@@ -84,6 +84,18 @@ class _Trace:
     structure: list[Any]
 
 
+def _constants_last(ends: Sequence[Var]) -> list[Operator]:
+    """A running order in which what needs no input comes just before its first use.
+
+    A formula can use only earlier lengths, and the zeros around a padded value need that value's.
+    """
+    fed: dict[Operator, Var] = {}
+    for op in running_order(ends):
+        if op.kind == INPUT or any(var.owner in fed for var in op.inputs):
+            fed[op] = op.outputs[0]
+    return running_order([*fed.values(), *ends])
+
+
 class _Tracer:
     def __init__(self, function: _Function, examples: Sequence[Array], names: Sequence[str]) -> None:
         self.function, self.examples, self.names = function, examples, names
@@ -136,7 +148,7 @@ class _Tracer:
         finally:
             whole.interceptor.reset(token)
         probe.check_supported()
-        operators = running_order([*inputs, *outputs, *probe.checks])
+        operators = _constants_last([*inputs, *outputs, *probe.checks])
         places = {op: place for place, op in enumerate(operators)}
         structure = [
             (

@@ -137,11 +137,14 @@ def _split(e: Exporter, prim: Split, x: Value) -> tuple[Var, ...]:
     return e.emit_all("Split", x, *[[length] for length in prim.lengths], axis=prim.axis)
 
 
-def _region_inputs(region: Region, x: Value) -> tuple[tuple[Any, ...], list[list[int]]]:
+def _region_inputs(
+    region: Region, x: Value, every_axis: bool = False
+) -> tuple[tuple[Any, ...], list[list[int]]]:
     items, bounds = [], []
     for axis, part in enumerate(region):
-        if part != range(x.shape[axis]):
-            part = part or range(0)
+        if every_axis or part != range(x.shape[axis]):
+            # Ranges of one position are equal whatever their steps, so a shared primitive may hold any.
+            part = part if len(part) > 1 else range(part.start, part.start + 1) if part else range(0)
             # A run down to the first element has no end that could be written.
             given = part.start, part.stop if part.stop >= 0 else None, None if part.step == 1 else part.step
             items.append((axis, *[bound is not None for bound in given], False))
@@ -157,7 +160,8 @@ def _slice(e: Exporter, prim: Slice, x: Value) -> Var:
 
 @rule(UpdateSlice)
 def _update_slice(e: Exporter, prim: UpdateSlice, x: Value, new: Value) -> Var:
-    items, bounds = _region_inputs(prim.region, x)
+    # An axis that is covered at this size may not be at another.
+    items, bounds = _region_inputs(prim.region, x, every_axis=True)
     return e.emit("SetSubtensor", x, new, *bounds, items=items) if items else e.var(new)
 
 

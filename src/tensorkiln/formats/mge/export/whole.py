@@ -33,7 +33,7 @@ from ....prims.gather import gather
 from ....prims.pointwise import cast
 from ....prims.ranking import TopK
 from ....prims.shape import reshape
-from ....prims.slicing import Concat
+from ....prims.slicing import Concat, UpdateSlice
 from ....prims.window import Window
 from ..program import Var
 from .exporter import Exported, Exporter, Rule, depends_on_inputs, rule
@@ -57,15 +57,11 @@ def _adaptive_pool(e: Exporter, op: str, x: Value, counts: Shape, average: bool)
 
 
 @rule(constant_pad)
-def _constant_pad(e: Exporter, x: Value, widths: Sequence[tuple[int, int]], fill: float) -> Var | None:
-    # Every axis is listed, so that the operators are the same at a size that needs no padding.
-    if not x.ndim:
-        return None
+def _constant_pad(e: Exporter, x: Value, widths: Sequence[tuple[int, int]], fill: float) -> Value:
+    """The operators are the same at a size that needs no padding."""
     axes = list(zip(x.shape, widths, strict=True))
-    bounds = [[bound] for length, (before, _) in axes for bound in (before, before + length)]
     filled = full(tuple(length + sum(pair) for length, pair in axes), fill, x.dtype)
-    items = tuple((axis, True, True, False, False) for axis in range(x.ndim))
-    return e.emit("SetSubtensor", filled, x, *bounds, items=items)
+    return UpdateSlice(tuple(range(before, before + length) for length, (before, _) in axes))(filled, x)
 
 
 @rule(norms.group_norm)

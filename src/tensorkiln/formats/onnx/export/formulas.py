@@ -71,6 +71,9 @@ def _bounded(target: Series, source: Series) -> Iterator[Formula]:
     halves = tuple(s // 2 for s in source)
     if len(set(halves)) > 1 and (line := _line(target, halves, ("Div", length, 2))):
         yield line
+    for limit in {t + s for t, s in zip(target, source, strict=True) if t > 0}:
+        if target == tuple(max(limit - s, 0) for s in source):
+            yield ("Max", ("Sub", limit, length), 0)
     if target == tuple(min(s, max(target)) for s in source):
         yield ("Min", length, max(target))
     if target == tuple(max(s, min(target)) for s in source):
@@ -94,6 +97,10 @@ def integer_formulas(target: Series, known: Sequence[Series]) -> Iterator[Formul
         yield from _rounded(target, series)
     for series in known:
         yield from _bounded(target, series)
+    for first, second in itertools.combinations(known, 2):
+        for operator, pick in ("Min", min), ("Max", max):
+            if target == tuple(map(pick, first, second)):
+                yield (operator, ("Length", first), ("Length", second))
 
 
 def real_formulas(target: Series, known: Sequence[Series], tolerance: float) -> Iterator[Formula]:

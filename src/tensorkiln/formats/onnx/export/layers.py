@@ -176,6 +176,8 @@ def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
     match prim.function.__name__, prim.arguments:
         case "sliced", _:
             return True
+        case "constant_pad", _:
+            return x.dtype == dtypes.float32 and x.ndim > 0 and x.size > 0
         case "resize", (_, method, _):
             ranks = {"nearest": (3, 4, 5), "linear": (4, 5), "cubic": (4,)}
             return x.dtype == dtypes.float32 and x.ndim in ranks.get(method, ())
@@ -196,6 +198,8 @@ def _has_operator(prim: WholeCall, specs: Sequence[Spec], opset: int) -> bool:
 def _whole(draft: Draft, node: Node, x: Ref) -> Ref:
     prim: Any = node.op
     match prim.function.__name__, prim.arguments:
+        case "constant_pad", (widths, fill):
+            return draft.pad(x, widths, np.array(fill, dtypes.float32))
         case "sliced", (bounds,):
             entries = [
                 (start or 0, FAR if stop is None else min(stop, FAR), axis, step or 1)

@@ -70,6 +70,8 @@ def cut(draft: Draft, x: Ref, shape: Shape, region: Region) -> Ref:
         if not picked:
             entries.append((0, 0, axis, 1))
         elif picked != range(length):
+            # Ranges of one position are equal whatever their steps, so a shared primitive may hold any.
+            picked = picked if len(picked) > 1 else range(picked.start, picked.start + 1)
             forwards = picked.step > 0
             to_edge = not 0 <= picked[-1] + picked.step < length
             end = (FAR if forwards else -FAR) if to_edge else picked[-1] + (1 if forwards else -1)
