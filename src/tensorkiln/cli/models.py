@@ -42,6 +42,8 @@ def open_model(arguments: argparse.Namespace) -> Model:
         from ..mxnet_graph import model as symbols
 
         return _keeping(symbols.load_model(path, weights), kept)
+    if weights is not None and path.suffix.lower() in (".mge", ".onnx"):
+        raise ArgumentError(f"--weights is for MXNet and Caffe models; {path} has its own")
     if weights is not None or path.suffix.lower() in (".prototxt", ".caffemodel"):
         from ..formats import caffe
 

@@ -65,7 +65,10 @@ def _inputs(model: Model, arguments: argparse.Namespace) -> list[Array]:
     given: dict[str, Array] = {}
     for text in arguments.input:
         name, _, path = ("", "", text) if Path(text).is_file() or "=" not in text else text.partition("=")
-        given |= _read(model, name, path)
+        found = _read(model, name, path)
+        if repeated := [key for key in found if key in given]:
+            raise ArgumentError(f"input {repeated[0]!r} is given twice; a run takes one array for each input")
+        given |= found
     if given and (missing := [name for name in model.input_names if name not in given]):
         raise ArgumentError(f"no --input gives {missing}")
     shapes = given_shapes(model, arguments)

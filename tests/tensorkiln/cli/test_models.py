@@ -78,6 +78,8 @@ def test_graphviz_draws_the_graph(command, tmp_path):
         ("run absent.onnx", "absent.onnx"),
         ("run net.prototxt -i net.prototxt", "not a .npy or .npz"),
         ("run net.prototxt -i image=x.npy", "no input 'image'"),
+        ("run net.prototxt -i x.npy -i data=x.npy", "'data' is given twice"),
+        ("run net.mge --weights net.caffemodel", "--weights is for MXNet and Caffe"),
         ("run net.prototxt --shape 1,4,9,9", "layer 'dense'"),
         ("inspect net.prototxt --keep fc9", "no blob or layer 'fc9'"),
         ("convert net.prototxt net.tflite", "must end in"),
