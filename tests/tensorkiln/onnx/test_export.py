@@ -170,6 +170,17 @@ def test_bounds_that_the_example_hides_hold_at_other_lengths(path, function):
         check(path, function, example(None, (1, 1, 2, width)))
 
 
+def test_padding_by_parity_follows_the_length_at_each_level(path):
+    def halved(x):
+        for _ in range(4):
+            x = F.pad(x, [(0, 0)] * 3 + [(x.shape[3] % 2, 1)])[..., 1::2]
+        return x
+
+    export(halved, example(None, (1, 1, 1, 224)), path, dynamic_axes={"input": {3: "width"}})
+    for width in 68, 73, 90, 103, 124:
+        check(path, halved, example(None, (1, 1, 1, width)))
+
+
 def test_correlation(path):
     def costs(x):
         return F.vision.correlation(x, x * x, max_displacement=1, pad_size=1)

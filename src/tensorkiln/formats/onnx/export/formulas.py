@@ -80,23 +80,31 @@ def _bounded(target: Series, source: Series) -> Iterator[Formula]:
         yield ("Max", length, min(target))
 
 
-def integer_formulas(target: Series, known: Sequence[Series]) -> Iterator[Formula]:
-    """Formulas that give `target` in every draft, the simplest first."""
+def _with_rounding(target: Series, sources: Sequence[Series]) -> Iterator[Formula]:
+    for formulas, series in itertools.product((_rounded, _bounded), sources):
+        yield from formulas(target, series)
+
+
+def integer_formulas(
+    target: Series, known: Sequence[Series], near: Sequence[Series] = ()
+) -> Iterator[Formula]:
+    """Formulas that give `target` in every draft, the simplest first.
+
+    Remainders of several lengths may agree by chance, so the `near` ones, of the operator's inputs, go first.
+    """
     if target in known:
         yield ("Length", target)
     for series, formula in _products(known):
         if len(set(series)) > 1 and (line := _line(target, series, formula)):
             yield line
+    yield from _with_rounding(target, near)
     for first, second in itertools.permutations(known, 2):
         for operator, sign in ("Add", 1), ("Sub", -1):
             series = tuple(a + sign * b for a, b in zip(first, second, strict=True))
             formula = (operator, ("Length", first), ("Length", second))
             if len(set(series)) > 1 and (line := _line(target, series, formula)):
                 yield line
-    for series in known:
-        yield from _rounded(target, series)
-    for series in known:
-        yield from _bounded(target, series)
+    yield from _with_rounding(target, known)
     for first, second in itertools.combinations(known, 2):
         for operator, pick in ("Min", min), ("Max", max):
             if target == tuple(map(pick, first, second)):

@@ -38,6 +38,8 @@ class Merger:
         self._taken, self._numbers = {*inputs, *outputs}, itertools.count()
         # Each series of lengths, with the first tensor and axis that has it.
         self._axes: dict[Series, tuple[str, int]] = {}
+        # Those of the first input of the operation that is being written.
+        self._near: list[Series] = []
         self._written: dict[Any, str] = {}
 
     def write(self) -> None:
@@ -45,6 +47,8 @@ class Merger:
             self._note_lengths(tensors)
         for versions in zip(*[draft.operations for draft in self.drafts], strict=True):
             first = versions[0]
+            shapes = [getattr(x, "shape", None) or () for version in versions for x in version.inputs[:1]]
+            self._near = [series for series in zip(*shapes, strict=False) if series in self._axes]
             inputs = [self._input(versions, position) for position in range(len(first.inputs))]
             outputs = [
                 self.names.get(x) or self.names.setdefault(x, self._name(first.kind)) for x in first.outputs
@@ -152,7 +156,7 @@ class Merger:
             return next(
                 real_formulas(series, list(self._axes), 1e-3 if dtype in dtypes.HALVES else 1e-6), None
             )
-        return next(integer_formulas(series, list(self._axes)), None)
+        return next(integer_formulas(series, list(self._axes), self._near), None)
 
     def _value(self, formula: Any) -> str:
         """The name of a vector of one int64 or float64."""

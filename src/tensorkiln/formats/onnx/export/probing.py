@@ -1,7 +1,8 @@
 """Exporting a model, after tracing it at several lengths of its dynamic axes."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -23,10 +24,13 @@ from .tracing import drafted, traced
 DEFAULT_OPSET = 17
 OPSETS = range(11, 24)
 
-_PROBES = 8
+# With fewer, the parities of unrelated lengths in a deep network agree by chance.
+_PROBES = 16
 _ENOUGH_PROBES = 4
-# Added to a length, it goes past the usual limits and multiples, however small the example is.
-_FAR = 269
+# Added to a length, they reach past the usual limits and leave all sorts of remainders.
+_IRREGULAR = (269, 11, 28, 50, 87, 118, 165, 200)
+# Lengths up to this are taken for batches, which stay small since some probes are run on numbers.
+_BATCH = 4
 # Lengths to start from where the caller gives none.
 _GUESSES = (4, 32, 224)
 # What a model raises for shapes that it does not take.
@@ -61,11 +65,17 @@ def to_proto(
     # Where an axis has length 1, a broadcast or a reshape may be left out by chance.
     trusted = [probe for probe in alike if 1 not in probe.lengths.values()]
     proto = _merged(prober, trusted)
-    for probe in probes:
-        if not any(probe is other for other in trusted) and not _agrees(
-            proto, model, prober.specs(probe.lengths)
-        ):
-            raise _changes_form(prober)
+    checked: list[Any] = []
+    for probe, form in sorted(
+        zip(probes, forms, strict=True), key=lambda p: math.prod(p[0].lengths.values())
+    ):
+        # The smallest probe of each other form speaks for the rest.
+        if probe is prober.example or form not in [usual, *checked]:
+            checked.append(form)
+            if not any(probe is other for other in trusted) and not _agrees(
+                proto, model, prober.specs(probe.lengths)
+            ):
+                raise _changes_form(prober)
     return proto
 
 
@@ -80,15 +90,15 @@ def _candidates(n: int) -> Iterator[int]:
     """Odd and even lengths, far enough apart to change what strides leave of them. Few are smaller."""
     first = [
         n + 1,
-        n + _FAR,
         n - 1,
         2 * n + 3,
-        3 * n,
         n + 6,
-        4 * n + 2,
         2 * n,
         3 * n + 13,
         2 * n + 21,
+        *[n + more for more in _IRREGULAR if n > _BATCH],
+        3 * n,
+        4 * n + 2,
         *[k * n for k in range(4, 10)],
     ]
     smaller = [n // 2, n - 6, n // 3 + 1, n - 3, n // 4, 3 * n // 4, n // 8, 3, 2]
