@@ -12,6 +12,7 @@ from mxnet import autograd, gluon, nd
 from parity.declare_gluon import add, fill, flat, indices, numbers, sample
 
 TOLERANCE = 5e-4, "rounding passes through tens of layers and three updates"
+ON_A_KINK = 3e-3, "the original's gradients jump by 1e-3 when this input is scaled by 1 + 1e-6"
 
 
 def load(name):
@@ -177,9 +178,8 @@ def bert(hybridize):
 for hybridize in False, True:
     mode = " hybridized" * hybridize
     for name in "cifar_resnet20_v1", "resnet18_v1b", "mobilenetv3_small":
-        add(
-            f"gluoncv {name}{mode}", classifier, name, hybridize, 32 if "cifar" in name else 64, tol=TOLERANCE
-        )
+        tol = ON_A_KINK if name == "resnet18_v1b" else TOLERANCE
+        add(f"gluoncv {name}{mode}", classifier, name, hybridize, 32 if "cifar" in name else 64, tol=tol)
     add(f"gluoncv SSD{mode}", ssd, hybridize, tol=TOLERANCE)
     add(f"gluoncv YOLO{mode}", yolo, hybridize, tol=TOLERANCE)
     add(f"gluoncv FCN{mode}", segmenter, "FCN", hybridize, tol=TOLERANCE)

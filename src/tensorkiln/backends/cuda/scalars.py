@@ -15,7 +15,6 @@ _COMMON = {
     **{name: name + "{f}({0}, {1})" for name in ("pow", "atan2")},
     **{name: name + "({0}, {1})" for name in ("maximum", "minimum", "shift_left", "shift_right")},
     "fmod": "truncated_mod({0}, {1})",
-    "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}",
     "equal": "{0} == {1}",
     "not_equal": "{0} != {1}",
     "less": "{0} < {1}",
@@ -33,6 +32,7 @@ _FLOAT = _COMMON | {
     "div": "{0} / {1}",
     "neg": "-{0}",
     "abs": "fabs{f}({0})",
+    "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}",
     "mod": "float_mod({0}, {1})",
     "floor_div": "float_floor_div({0}, {1})",
 }
@@ -42,6 +42,7 @@ _INTEGER = _COMMON | {
     "mul": "({u}){0} * ({u}){1}",
     "neg": "0 - ({u}){0}",
     "abs": "{0} < 0 ? 0 - ({u}){0} : ({u}){0}",
+    "sign": "({0} > 0) - ({0} < 0)",
     "mod": "integer_mod({0}, {1})",
     "floor_div": "integer_floor_div({0}, {1})",
     "not": "~{0}",
