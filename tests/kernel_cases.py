@@ -116,6 +116,27 @@ def halving(rng):
     )
 
 
+def dilation(rng):
+    steps = pick(rng, 1, 2, 2, 3), pick(rng, 2, 4, 5)
+    padding = tuple((step * pick(rng, 0, 1, 1, 2), pick(rng, 0, step, 3)) for step in steps)
+    shape = (pick(rng, 1, 2), pick(rng, 48, 53), pick(rng, 18, 23), pick(rng, 20, 33))
+    yield from _all_directions(rng, Window((3, 3), (1, 1), steps, padding), 1, shape, pick(rng, 64, 75))
+
+
+def volumes(rng):
+    taps, stride, dilation = pick(rng, 1, 2, 3, 3), pick(rng, 1, 1, 2), pick(rng, 1, 1, 2)
+    padding = tuple((pick(rng, 0, 1, 1, 3), pick(rng, 0, 1, 2)) for _ in range(3))
+    window = Window((taps, 3, 3), (stride, 1, 1), (dilation, 1, 1), padding)
+    shape = (
+        pick(rng, 1, 2),
+        pick(rng, 16, 27),
+        (taps - 1) * dilation + pick(rng, 1, 4),
+        12,
+        pick(rng, 14, 19),
+    )
+    yield from _all_directions(rng, window, 1, shape, pick(rng, 32, 45))
+
+
 def pooling(rng):
     window, spatial = _window(rng)
     x = np.round(image(rng, pick(rng, (2, 3), (1, 40), (17,), (2, 2, 9)) + spatial))
@@ -186,6 +207,8 @@ FAMILIES = {
         small_groups,
         winograd,
         halving,
+        dilation,
+        volumes,
         pooling,
         loops,
         norms,

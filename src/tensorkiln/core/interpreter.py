@@ -113,7 +113,8 @@ def hand_over(interpreter: Interpreter, prim: Primitive[Any], args: Sequence[Val
     active = stack.get()
     if not active or active[-1].level < interpreter.level:
         return interpreter.process(prim, args)
-    token = stack.set(tuple(entry for entry in active if entry.level < interpreter.level))
+    below = [entry for entry in active if entry.level < interpreter.level] if len(active) > 1 else ()
+    token = stack.set(tuple(below))
     try:
         return interpreter.process(prim, args)
     finally:

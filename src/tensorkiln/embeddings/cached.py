@@ -149,14 +149,14 @@ class CachedTableBatchedEmbedding(TrainedTables):
 
     def optimizer_state(self, table: int) -> list[Array]:
         """Copies of a table's moments: (rows, width) each, or (rows,) for a row-wise one."""
-        found, cache = self._bags.tables[table], self._ready()[table]
+        found, cache = self._table(table), self._ready()[table]
         parts = [np.arange(part.start, part.stop) for part in chunks(found.rows, found.format.width)]
         moments = np.concatenate([cache.read(rows)[:, found.format.size :].copy() for rows in parts])
         edges = np.cumsum([count for _, count in found.moments], dtype=int)
         return copied_moments(self.optimizer, np.split(moments.view(np.float32), edges, 1)[:-1])
 
     def _read_rows(self, table: int, part: slice) -> Array:
-        format, rows = self._bags.tables[table].format, np.arange(part.start, part.stop)
+        format, rows = self._table(table).format, np.arange(part.start, part.stop)
         return format.decode(self._ready()[table].read(rows)[:, : format.size])
 
     def _write_rows(self, table: int, part: slice, raw: Array) -> None:

@@ -156,7 +156,7 @@ class QuantizedTableBatchedEmbedding(Tables):
 
     def rows(self, table: int) -> Array:
         """A copy of a table's bytes."""
-        found = self._bags.tables[table]
+        found = self._table(table)
         return (
             read_bytes(self.storage, found.start, found.rows * found.format.size)
             .reshape(found.rows, -1)
@@ -165,19 +165,19 @@ class QuantizedTableBatchedEmbedding(Tables):
 
     def set_rows(self, table: int, rows: Any) -> None:
         """Replace a table's bytes by those from `quantize_rows` or FBGEMM."""
-        found, raw = self._bags.tables[table], _bytes("set_rows", rows)
+        found, raw = self._table(table), _bytes("set_rows", rows)
         if raw.shape != (shape := (found.rows, found.format.size)):
             raise ShapeError(f"set_rows: table {found.name} has {shape} bytes, not {raw.shape}")
         write_bytes(self.storage, found.start, raw)
 
     def weights(self, table: int) -> Array:
         """The float32 row that each index reads."""
-        found = self._bags.tables[table]
+        found = self._table(table)
         return found.read(concrete(self.storage.value), np.arange(found.limit))
 
     def set_weights(self, table: int, weights: Any) -> None:
         """Quantize the stored rows of a table from floats."""
-        format = self._bags.tables[table].format
+        format = self._table(table).format
         self.set_rows(table, quantize_rows(weights, format.precision, format.scale_first))
 
     def _look_up(self, request: Request) -> Value:

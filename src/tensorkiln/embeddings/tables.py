@@ -11,7 +11,7 @@ from megengine.module import Module
 from megengine.tensor import Tensor, on_device, wrap
 
 from ..core import dtypes, plans
-from ..core.errors import ArgumentError, DTypeError, ShapeError
+from ..core.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from ..core.interpreter import no_transforms, stack
 from ..core.primitive import overwrite
 from ..core.values import Array, Handle, Shape, Value, concrete, owns_buffer, spec_of
@@ -196,6 +196,11 @@ class Tables(Module):
         if bags.pooling == "none" and len(widths := set(bags.widths)) > 1:
             raise ShapeError(f"{op}: without pooling all widths must be equal, not {sorted(widths)}")
         self._bags, self._bounds_check = bags, choice(op, "bounds_check", check, BOUNDS_CHECKS)
+
+    def _table(self, number: int) -> Table:
+        if not -(count := len(self._bags.tables)) <= operator.index(number) < count:
+            raise BoundsError(f"{type(self).__name__}: there are {count} tables, and no table {number}")
+        return self._bags.tables[number]
 
     @property
     def specs(self) -> list[tuple[int, int]]:

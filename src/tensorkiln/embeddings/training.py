@@ -122,7 +122,7 @@ class TrainedTables(Tables):
 
     def weights(self, table: int) -> Array:
         """A copy of a table, as float32."""
-        found = self._bags.tables[table]
+        found = self._table(table)
         out = np.empty((found.rows, found.format.width), np.float32)
         for part in chunks(*out.shape):
             out[part] = self._read_rows(table, part)
@@ -130,7 +130,7 @@ class TrainedTables(Tables):
 
     def set_weights(self, table: int, weights: Any) -> None:
         """Replace the rows of a table. The optimizer's state stays."""
-        found, given = self._bags.tables[table], as_array(weights)
+        found, given = self._table(table), as_array(weights)
         if given.shape != (shape := (found.rows, found.format.width)):
             raise ShapeError(f"set_weights: table {found.name} has shape {shape}, not {given.shape}")
         for part in chunks(*shape):
@@ -138,7 +138,7 @@ class TrainedTables(Tables):
 
     def _first_draw(self, table: int) -> tuple[int, list[int]]:
         """The number of rows that bounds a table's first weights, and their seed."""
-        return self._bags.tables[table].rows, [self._seed, table]
+        return self._table(table).rows, [self._seed, table]
 
     def _first_rows(self, number: int) -> Iterator[tuple[slice, Array]]:
         """The bytes that a table starts with: uniform within 1 / sqrt(rows), as in DLRM."""
@@ -243,7 +243,7 @@ class TableBatchedEmbedding(TrainedTables):
 
     def optimizer_state(self, table: int) -> list[Array]:
         """Copies of a table's moments: (rows, width) each, or (rows,) for a row-wise one."""
-        found = self._bags.tables[table]
+        found = self._table(table)
         views = [
             read_bytes(self.storage, start, 4 * count * found.rows).view(np.float32).reshape(-1, count)
             for start, count in found.moments
@@ -251,13 +251,13 @@ class TableBatchedEmbedding(TrainedTables):
         return copied_moments(self._optimizer, views)
 
     def _read_rows(self, table: int, part: slice) -> Array:
-        found = self._bags.tables[table]
+        found = self._table(table)
         size, (first, stop, _) = found.format.size, part.indices(found.rows)
         raw = read_bytes(self.storage, found.start + first * size, (stop - first) * size)
         return found.format.decode(raw.reshape(-1, size))
 
     def _write_rows(self, table: int, part: slice, raw: Array) -> None:
-        found = self._bags.tables[table]
+        found = self._table(table)
         write_bytes(self.storage, found.start + part.indices(found.rows)[0] * found.format.size, raw)
 
     def _read(self, request: Request) -> Value:

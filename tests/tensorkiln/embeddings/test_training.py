@@ -341,3 +341,8 @@ def test_the_kernels_compile_for_every_target(target):
         StepRows(module._bags, module.optimizer), [*args, *[np.ones((), "i")] * 2], True
     )
     assert [bool(compile_kernel(step.recipe, target).code) for step in program.steps] == [True] * 3
+
+
+def test_a_table_that_is_not_there_is_named():
+    with pytest.raises(BoundsError, match="there are 2 tables, and no table 2"):
+        TableBatchedEmbedding([(3, 4), (5, 4)]).weights(2)

@@ -6,6 +6,7 @@ Here `w` is a stack of filters, one for each of as many equal runs of images. Mo
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...core.shapes import shifted
@@ -14,7 +15,7 @@ from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.slicing import along
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last
-from . import halving, winograd
+from . import regrouping, winograd
 from .ahead import arranged_ahead, is_constant
 from .contraction import contract
 from .loops import copy, copy_into, fill, reshaped
@@ -152,8 +153,8 @@ def _plan_winograd(program: Program, x: Buffer, w: Buffer, out: Buffer) -> winog
     )
 
 
-def _halves(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> bool:
-    return w.shape[0] == 1 and halving.applies(prim.window, prim.groups)
+def _regroupings(prim: Conv | ConvTranspose | ConvFilterGrad, w: Buffer) -> list[ModuleType]:
+    return regrouping.ways_for(prim.window, prim.groups) if w.shape[0] == 1 else []
 
 
 def _forward(
@@ -164,7 +165,9 @@ def _forward(
         _slide(program, window, x, w, out, False, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, x, w, out)):
         winograd.forward(program, plan, window, x, _for_winograd(w), out, finish())
-    elif not (_halves(prim, w) and halving.forward(program, window, x, _filter_at(w, 0), out, finish)):
+    elif not any(
+        way.forward(program, window, x, _filter_at(w, 0), out, finish) for way in _regroupings(prim, w)
+    ):
         sweeps = _sweeps(window, out.shape[2:])
         windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
         contract(
@@ -201,7 +204,9 @@ def _transpose(
         _slide(program, window, y, w, out, True, finish)
     elif winograd.applies(window, groups) and (plan := _plan_winograd(program, y, w, out)):
         winograd.transposed(program, plan, window, y, _for_winograd(w), out, finish())
-    elif not (_halves(prim, w) and halving.transposed(program, window, y, _filter_at(w, 0), out)):
+    elif not any(
+        way.transposed(program, window, y, _filter_at(w, 0), out, finish) for way in _regroupings(prim, w)
+    ):
         _transpose_by_phases(program, prim, y, w, out)
 
 
@@ -233,7 +238,7 @@ def _filter_grad(program: Program, prim: ConvFilterGrad, x: Buffer, y: Buffer, w
         )
     ):
         winograd.filter_grad(program, plan, window, x, y, _for_winograd(w))
-    elif not (_halves(prim, w) and halving.filter_grad(program, window, x, y, _filter_at(w, 0))):
+    elif not any(way.filter_grad(program, window, x, y, _filter_at(w, 0)) for way in _regroupings(prim, w)):
         sweeps = _sweeps(window, y.shape[2:])
         windows = _windows(_padded(program, x, [[sweep] for sweep in sweeps]), sweeps, groups)
         by_tap = _by_example(windows, w).permuted((0, 1, *range(rank + 3, 2 * rank + 4), *range(2, rank + 3)))

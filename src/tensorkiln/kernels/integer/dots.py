@@ -19,7 +19,7 @@ class Dot(NamedTuple):
     feature: str | None = None
     intrinsic: str = ""
     lanes: int = 0
-    # Whether any x86 machine that runs the tests has the instruction. The others check themselves on first use.
+    # Whether every run of the tests on x86 covers it. The others check themselves on first use.
     is_tested: bool = True
     # An instruction that first adds pairs of products in 16 bits. It saturates, so only some weights suit.
     pairs_first: str = ""

@@ -1,22 +1,21 @@
 """Convolutions of stride 2, as Winograd convolutions of stride 1 with half the taps along each side.
 
 Each square of four pixels, and of four taps, becomes one with four times the channels.
-Every function says whether that pays, and has appended no step if not.
 """
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from ...core.values import Shape
-from ...prims.slicing import along
-from ...prims.window import Window
-from ..buffer import Buffer, channels_last
-from . import winograd
-from .ahead import ahead, is_constant
-from .loops import copy_into, fill
-from .program import Program, ceil_div
-from .tail import NO_FINISH, Finish
-from .windows import filter_order
+from ....core.values import Shape
+from ....prims.slicing import along
+from ....prims.window import Window
+from ...buffer import Buffer, channels_last
+from .. import winograd
+from ..ahead import ahead, is_constant
+from ..loops import copy_into, fill
+from ..program import Program, ceil_div
+from ..tail import NO_FINISH, Finish
+from ..windows import filter_order
 
 # Rough cycles for each float that is regrouped, and for the steps that do it.
 _COPY_COST, _STEPS_COST = 0.6, 40_000
@@ -93,7 +92,7 @@ def forward(
     return True
 
 
-def transposed(program: Program, window: Window, y: Buffer, w: Buffer, x: Buffer) -> bool:
+def transposed(program: Program, window: Window, y: Buffer, w: Buffer, x: Buffer, _: object) -> bool:
     half, shape = _halved(window), _grouped_shape(x, _shifts(window))
     plan = winograd.plan_forward(program.machine, half.size[0], y.shape[1], shape, is_constant(w))
     if plan is None or not _pays(program, plan.cycles, x, w, y.shape[1], (*x.shape[:2], *shape[2:])):
