@@ -90,6 +90,8 @@ def depthwise(rng):
         size, stride, pad = pick(rng, 3, 3, 5), pick(rng, 1, 2), pick(rng, 0, 1, 2)
         window = Window((size, size), (stride, stride), (1, 1), ((pad, pad),) * 2)
         spatial = pick(rng, 5, 7, 14), pick(rng, 5, 8, 30)
+    elif rng.random() < 0.5:
+        window, spatial, channels = Window((pick(rng, 5, 31),), (1,), (1,), ((2, 4),)), (400,), 150
     yield from _all_directions(rng, window, channels, (pick(rng, 1, 4), channels, *spatial), channels)
 
 

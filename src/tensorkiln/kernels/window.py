@@ -39,12 +39,13 @@ def _lines(k: Kernel, block: tuple[Val, Val]) -> Iterator[tuple[Val, Val, Val]]:
 
 @kernel
 def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
-    """A job takes a block of `lines` of the dense target."""
-    (lines,) = shares(k, "lines")
+    """A job takes a block of `channels` and of `lines` of the dense target."""
+    (first, taken), lines = shares(k, "channels", "lines")
     width, channels = k.sizes("width channels")
     with _lines(k, lines) as (line, row, image), k.loop(0, width) as column:
         pixel = (line * width + column) * channels
-        for channel, lanes in vector_steps(k, channels, (4 * k.lanes, 2 * k.lanes, k.lanes, 1)):
+        for done, lanes in vector_steps(k, taken, (4 * k.lanes, 2 * k.lanes, k.lanes, 1)):
+            channel = first + done
             total = k.variable(k.constant(-math.inf if combine == "max" else 0, F32.times(lanes)))
             with (
                 _taps(k, k.pointer("row_taps", I64), row) as (row_source, row_filter),
@@ -66,7 +67,7 @@ def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
                 else:
                     total.set(maximum(total.get(), value) if combine == "max" else total.get() + value)
             k.pointer("target")[pixel + channel] = total.get()
-        finish_channels(k, epilogue, pixel, k.constant(0), channels)
+        finish_channels(k, epilogue, pixel + first, first, taken)
 
 
 class Stencil(NamedTuple):
@@ -92,7 +93,7 @@ def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue:
 
     Run j starts at source column `first_column + j * advance`. Padding reads from `outside`.
     """
-    (lines,) = shares(k, "lines")
+    (first, taken), lines = shares(k, "channels", "lines")
     width, channels = k.sizes("width channels")
     table, in_registers = k.scratch("table", I64), epilogue is not None and epilogue.suits_registers
     with _lines(k, lines) as (line, row, image):
@@ -101,7 +102,7 @@ def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue:
             end = _list_pixels(k, shape, table, row, image, start.get())
             start.set(start.get() + k.size("advance"))
             pixel = (line * width + column) * channels
-            with k.loop(0, channels, k.lanes) as channel:
+            with k.loop(first, first + taken, k.lanes) as channel:
                 for mask in edge_masks(k, channels - channel if ragged else None):
                     totals = _combine_run(k, combine, shape, table, end, channel, mask)
                     for index, total in enumerate(totals):
@@ -115,7 +116,7 @@ def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue:
                             (k.pointer("target") + at).store(done, mask)
             if epilogue and not in_registers:
                 with k.loop(0, count) as output:
-                    finish_channels(k, epilogue, pixel + output * channels, k.constant(0), channels)
+                    finish_channels(k, epilogue, pixel + output * channels + first, first, taken)
 
 
 def _list_pixels(k: Kernel, shape: Stencil, table: Ptr, row: Val, image: Val, start: Val) -> Val:

@@ -10,7 +10,7 @@ from ...kernels.window import Combine, Stencil, depthwise_filter_grad, stencil, 
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last, dense_strides
 from .loops import arranged
-from .program import Argument, Program, ceil_div
+from .program import Argument, Program, ceil_div, round_up
 from .reductions import summed
 from .tail import NO_FINISH, Finish
 
@@ -96,6 +96,12 @@ def slide(
     """
     source = arranged(program, source, channels_last(source.ndim))
     lines, cycles = _line_blocks(program, shape, target)
+    # A sequence is a single line, so there the threads share its channels.
+    channels, jobs = target.shape[1], program.job_count(cycles) if lines[0] < 2 * program.threads else 1
+    blocks = {
+        "channels": (channels, round_up(ceil_div(channels, jobs), 4 * program.target.lanes)),
+        "lines": lines,
+    }
     arguments: dict[str, Argument | Sequence[Argument]] = {
         **_lines(shape, program, source, target, transposed),
         **(operands or {}),
@@ -105,7 +111,7 @@ def slide(
     if combine in ("route", "pick") or not is_narrow(shape, transposed):
         columns = _tap_table(shape, range(shape.rank - 1, shape.rank), source, target.shape[2:], transposed)
         arguments["column_taps"] = program.table(columns)
-        program.call(window(combine, finish.epilogue), {"lines": lines}, cycles, arguments)
+        program.call(window(combine, finish.epilogue), blocks, cycles, arguments)
         return
     pattern, arguments["first_column"], arguments["advance"] = _stencil(shape, target.shape[-1], transposed)
     outside = np.full(source.shape[1], -np.inf if combine == "max" else 0, np.float32)
@@ -116,7 +122,7 @@ def slide(
             source.shape[1] % program.target.lanes != 0,
             finish.epilogue,
         ),
-        {"lines": lines},
+        blocks,
         cycles * group / 2,
         {**arguments, "source_width": source.shape[-1], "outside": program.constant(outside)},
         {"table": 8 * pattern.table_row * math.prod(shape.size[:-1])},
