@@ -208,8 +208,10 @@ def _quantize_for_peers(task: Task, feed: dict[str, Any]) -> None:
     tools, samples = importlib.import_module("onnxruntime.quantization"), [feed]
     reader = type("Samples", (), {"get_next": lambda self: samples.pop() if samples else None})()
     kinds = {"activation_type": tools.QuantType.QUInt8, "weight_type": tools.QuantType.QInt8}
+    # Equal biases are exported as one, behind Identity nodes that would keep their layers in floats.
+    tools.quant_pre_process(task.model, tidied := f"{task.model}.tidied.onnx", skip_symbolic_shape=True)
     # With eight-bit weights, sums saturate on processors without VNNI.
-    tools.quantize_static(task.model, _model_path(task), reader, per_channel=True, reduce_range=True, **kinds)
+    tools.quantize_static(tidied, _model_path(task), reader, per_channel=True, reduce_range=True, **kinds)
 
 
 class Contestant(NamedTuple):
