@@ -114,6 +114,7 @@ def stencil(k: Kernel, combine: Combine, shape: Stencil, ragged: bool, epilogue:
                                 else total
                             )
                             (k.pointer("target") + at).store(done, mask)
+                            (k.pointer("target") + (at + channels * (2 * shape.outputs))).prefetch(2)
             if epilogue and not in_registers:
                 with k.loop(0, count) as output:
                     finish_channels(k, epilogue, pixel + output * channels + first, first, taken)
