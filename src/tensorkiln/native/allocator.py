@@ -80,8 +80,8 @@ def _define_grow(module: Module) -> None:
     f = Function(module, "memory_grow", 1, I64)
     (need,), state = f.parameters, _state(f)
     size = _round_up(need.max(_SEGMENT), _HUGE_PAGE)
-    # More is free than in use, yet nothing fits: sizes have changed, and the old blocks are of no use.
-    with f.when(state[RESERVED] > state[ALLOCATED] * 2 + 4 * _SEGMENT):
+    # Much is free, yet nothing fits: the old blocks are of no use, and would only add to the peak.
+    with f.when(state[RESERVED] > state[ALLOCATED] + state[ALLOCATED] // 8 + 4 * _SEGMENT):
         f.call_void("memory_release")
     modes = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1
     with f.loop(0, 2):
