@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
 from ..core.errors import ArgumentError
@@ -156,7 +157,7 @@ def join() -> Job:
 
         _current = Job(alone=mpi.managed_size() < 2)
         # Unlike `atexit`, this also runs at the end of a `multiprocessing.Process`.
-        Finalize(None, _at_exit, exitpriority=-100)
+        Finalize(None, _at_exit, (_start_of_child(),), exitpriority=-100)
     return _current
 
 
@@ -174,8 +175,22 @@ def forget() -> None:
     _current = None
 
 
-def _at_exit() -> None:
+def _start_of_child() -> FrameType | None:
+    """In a `multiprocessing.Process`, the frame that called its target, and later holds its exit code."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == (
+            "multiprocessing.process",
+            "_bootstrap",
+        ):
+            return frame
+    return None
+
+
+def _at_exit(start: FrameType | None) -> None:
     error = sys.exception() or getattr(sys, "last_value", None)
+    # Newer versions of `multiprocessing` have printed and dropped the exception by now.
+    if error is None and start is not None and (code := start.f_locals.get("exitcode")):
+        error = SystemExit(code)
     if isinstance(error, SystemExit) and not error.code:
         error = None
     if error is not None and _current is not None and _current.size > 1:
