@@ -95,6 +95,24 @@ def depthwise(rng):
     yield from _all_directions(rng, window, channels, (pick(rng, 1, 4), channels, *spatial), channels)
 
 
+def planes(rng):
+    """Stride 1, with few output channels or on row-major images."""
+    size = pick(rng, (3, 3), (7, 7), (11, 11), (1, 11), (11, 1), (2, 5), (5,), (31,))
+    dilation = (1, pick(rng, 1, 1, 3))[-len(size) :]
+    groups, inputs, outputs = pick(rng, (1, 1, 1), (3, 1, 1), (20, 1, 1), (1, 19, 2), (1, 2, 3), (2, 1, 2))
+    padding = tuple((pick(rng, 0, taps // 2, taps + 20), pick(rng, 0, taps // 2, 9)) for taps in size)
+    lengths = (pick(rng, 1, 8, 13, 45), pick(rng, 15, 32, 67, 300)) if size[1:] else (pick(rng, 61, 7000),)
+    spatial = tuple((k - 1) * d + length for k, d, length in zip(size, dilation, lengths, strict=True))
+    window, shape = Window(size, (1,) * len(size), dilation, padding), (2, groups * inputs, *spatial)
+    pooled = image(rng, (2, 2, *window.output("pool", spatial)))
+    for prim, (x, *rest) in [
+        *_all_directions(rng, window, groups, shape, groups * outputs),
+        *[(pool(window), (image(rng, (2, 2, *spatial)),)) for pool in (MaxPool, SumPool)],
+        (SumPoolGrad(window, spatial), (pooled,)),
+    ]:
+        yield prim, (pick(rng, x, np.ascontiguousarray(x), np.ascontiguousarray(x)[:, ::-1]), *rest)
+
+
 def small_groups(rng):
     (window, spatial), groups, size = _window(rng), pick(rng, 2, 5, 32), pick(rng, 2, 4, 8, 16)
     yield from _all_directions(rng, window, groups, (pick(rng, 1, 3), groups * size, *spatial), groups * size)
@@ -206,6 +224,7 @@ FAMILIES = {
         products,
         convolutions,
         depthwise,
+        planes,
         small_groups,
         winograd,
         halving,

@@ -47,12 +47,22 @@ def finished(
 
 def finish_channels(k: Kernel, epilogue: Epilogue | None, offset: Val, channel: Val, count: Val) -> None:
     """Apply `epilogue` to `count` adjacent results from `offset` on, of which the first has `channel`."""
-    if epilogue is None:
-        return
+    if epilogue is not None:
+        _finish_run(k, epilogue, offset, channel, count, {CONSTANT})
+
+
+def finish_pixels(k: Kernel, epilogue: Epilogue, offset: Val, channel: Val, count: Val) -> None:
+    """Likewise, for adjacent results that all have `channel`."""
+    _finish_run(k, epilogue, offset, channel, count, {CONSTANT, PER_CHANNEL})
+
+
+def _finish_run(
+    k: Kernel, epilogue: Epilogue, offset: Val, channel: Val, count: Val, fixed: set[str]
+) -> None:
     expression, modes = epilogue
     pointers = [
         start if mode == CONSTANT else start + (channel if mode == PER_CHANNEL else offset)
         for start, mode in zip(operand_pointers(k, expression), modes, strict=True)
     ]
-    plan = RowPlan(expression, "".join(mode if mode == CONSTANT else DENSE for mode in modes))
+    plan = RowPlan(expression, "".join(CONSTANT if mode in fixed else DENSE for mode in modes))
     Row(k, plan, pointers, count).emit()

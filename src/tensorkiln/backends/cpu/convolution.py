@@ -1,4 +1,4 @@
-"""Lowering rules for convolution: depthwise, Winograd, or a contraction over a view of the windows.
+"""Lowering rules for convolution: planes, depthwise, Winograd, or a contraction over a view of the windows.
 
 Here `w` is a stack of filters, one for each of as many equal runs of images. Mostly there is just one.
 """
@@ -15,7 +15,7 @@ from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.slicing import along
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last
-from . import regrouping, winograd
+from . import planes, regrouping, winograd
 from .ahead import arranged_ahead, is_constant
 from .contraction import contract
 from .loops import copy, copy_into, fill, reshaped
@@ -254,8 +254,13 @@ def _to_images(
 
 
 def _conv(program: Program, prim: Any, x: Buffer, w: Buffer, tail: Tail | None) -> Buffer:
-    out = program.empty(*result_spec(prim, x, w), channels_last(x.ndim))
-    _to_images(program, prim, x, _stack_of(w), out, lambda: take(tail, out, 1))
+    spec = result_spec(prim, x, w)
+    if planes.is_preferred(program.target, prim.window, prim.groups, x, spec.shape):
+        out, transposed = program.empty(*spec), isinstance(prim, ConvTranspose)
+        planes.convolve(program, prim.window, prim.groups, x, w, out, transposed, take(tail, out, 1))
+    else:
+        out = program.empty(*spec, channels_last(x.ndim))
+        _to_images(program, prim, x, _stack_of(w), out, lambda: take(tail, out, 1))
     return out
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...graph.ir import Constant, Graph, Node
+from ...native.target import Target
 from ...prims.broadcast import Reduction
 from ...prims.conv import Conv, ConvFilterGrad, ConvTranspose, EachExample
 from ...prims.pointwise import Pointwise
@@ -11,11 +12,14 @@ from ...prims.shape import Arrange, Permute
 from ...prims.slicing import Concat, Slice, Update
 from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
 from ..buffer import Block, Buffer, dense_strides, leading_order
+from . import planes
 
 _IMAGES = Conv, ConvTranspose, IntegerConv, MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad
 
 
-def expected_layouts(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffer]) -> dict[Node, Buffer]:
+def expected_layouts(
+    target: Target, graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffer]
+) -> dict[Node, Buffer]:
     """A stand-in buffer for each node with one result."""
     layouts = dict(zip(graph.inputs, inputs, strict=True))
     nowhere = Block()
@@ -31,7 +35,7 @@ def expected_layouts(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Buffe
         elif getattr(op, "is_view", False) and (view := _view(node, args[0])) is not None:
             layouts[node] = view
         else:
-            layouts[node] = Buffer(nowhere, 0, shape, dense_strides(shape, _order(node, args)), dtype)
+            layouts[node] = Buffer(nowhere, 0, shape, dense_strides(shape, _order(target, node, args)), dtype)
     return layouts
 
 
@@ -42,12 +46,16 @@ def _view(node: Node, source: Buffer) -> Buffer | None:
     return source.reshaped(shape) if source.size == node.spec.size else source.broadcast(shape)
 
 
-def _order(node: Node, args: Sequence[Buffer]) -> Sequence[int]:
+def _order(target: Target, node: Node, args: Sequence[Buffer]) -> Sequence[int]:
     op, rank = node.op, node.spec.ndim
     if isinstance(op, EachExample) and isinstance(op.convolution, ConvFilterGrad):
         return (0, *range(3, rank), 2, 1)
     if isinstance(op, EachExample):
         return (0, 1, *range(3, rank), 2)
+    if isinstance(op, Conv | ConvTranspose | MaxPool | SumPool | SumPoolGrad) and rank > 2:
+        groups = op.groups if isinstance(op, Conv | ConvTranspose) else node.spec.shape[1]
+        if planes.is_preferred(target, op.window, groups, args[0], node.spec.shape):
+            return range(rank)
     if isinstance(op, _IMAGES) and rank > 2:
         channel = max(rank - op.window.rank - 1, 0)
         return (*range(channel), *range(channel + 1, rank), channel)

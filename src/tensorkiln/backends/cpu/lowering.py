@@ -79,7 +79,7 @@ class _Lowering:
         self.buffers: dict[Node, Any] = dict(zip(graph.inputs, inputs, strict=True))
         self.replaces = dict(zip(graph.outputs[:donated], graph.inputs, strict=False))
         nodes = graph.nodes()
-        layouts = functools.cache(functools.partial(expected_layouts, graph, nodes, inputs))
+        layouts = functools.cache(functools.partial(expected_layouts, program.target, graph, nodes, inputs))
         self.schedule = Schedule(graph, nodes, functools.partial(_suits_rows, program.target, layouts))
         # Products that wait for the elementwise group which alone reads them.
         self.waiting: dict[Node, None] = {}

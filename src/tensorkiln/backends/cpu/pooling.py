@@ -7,6 +7,7 @@ from ...core.values import Shape
 from ...kernels.window import Combine
 from ...prims.window import MaxPool, MaxPoolGrad, MaxPoolTangent, SumPool, SumPoolGrad, Window
 from ..buffer import Buffer, channels_last
+from . import planes
 from .loops import arranged, converted, reshaped
 from .program import Program, UnsupportedError
 from .rules import lowers, result_spec
@@ -36,15 +37,18 @@ def _pool(
         or (source.dtype == dtypes.float16 and not program.target.converts_halves)
     ):
         raise UnsupportedError
-    order = channels_last(window.rank + 2)
 
     def as_image(x: Buffer) -> Buffer:
-        wide = converted(program, x, dtypes.float32)
-        return arranged(program, reshaped(program, wide, _image_shape(x.shape, window.rank)), order)
+        return reshaped(program, converted(program, x, dtypes.float32), _image_shape(x.shape, window.rank))
 
-    out = program.empty(_image_shape(shape, window.rank), dtypes.float32, order)
-    images = {name: as_image(x) for name, x in others.items()}
-    slide(program, combine, window, as_image(source), out, transposed, operands=images)
+    image, sizes, order = as_image(source), _image_shape(shape, window.rank), channels_last(window.rank + 2)
+    if combine in ("sum", "max") and planes.is_preferred(program.target, window, sizes[1], image, sizes):
+        out = program.empty(sizes, dtypes.float32)
+        planes.pool(program, combine, window, image, out, transposed)
+    else:
+        out = program.empty(sizes, dtypes.float32, order)
+        images = {name: arranged(program, as_image(x), order) for name, x in others.items()}
+        slide(program, combine, window, image, out, transposed, operands=images)
     return converted(program, reshaped(program, out, shape), source.dtype)
 
 

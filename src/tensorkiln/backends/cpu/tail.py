@@ -31,7 +31,7 @@ NO_FINISH = Finish()
 
 
 def take(tail: Tail | None, out: Buffer, channel_axis: int) -> Finish:
-    """Accept `tail` if its operands suit a kernel that writes all of the dense `out`, channels innermost."""
+    """Accept `tail` if its operands suit a kernel that writes all of the dense `out`."""
     if tail is None:
         return NO_FINISH
     operands = [out if buffer is None else buffer for buffer in (*tail.inputs, None)]

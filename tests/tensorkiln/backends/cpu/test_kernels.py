@@ -38,7 +38,8 @@ def test_widths_and_tiles_of_other_targets_match_the_reference(family, target):
 
 @pytest.mark.parametrize("target", [HOST, TARGETS[0]], ids=["host", "wide"])
 @pytest.mark.parametrize(
-    "family", ["products", "convolutions", "depthwise", "winograd", "halving", "dilation", "volumes"]
+    "family",
+    ["products", "convolutions", "depthwise", "planes", "winograd", "halving", "dilation", "volumes"],
 )
 def test_weights_that_are_packed_once_match_the_reference(family, target):
     with plans.use_backend(ReferenceBackend()):

@@ -55,9 +55,8 @@ def test_kernels_compile_for_every_target(target):
         text=True,
     )
     assert ended.returncode == 0, ended.stderr
-    assert {"contraction", "winograd", "winograd_filter_grad", "stencil", "window", "attention"} <= set(
-        ended.stdout.split()
-    )
+    expected = {"contraction", "winograd", "winograd_filter_grad", "stencil", "window", "planes", "attention"}
+    assert expected <= set(ended.stdout.split())
 
 
 PADDED, STRIDED = (symmetric_window((3, 3), (stride, stride), (1, 1)) for stride in (1, 2))
@@ -72,7 +71,8 @@ PADDED, STRIDED = (symmetric_window((3, 3), (stride, stride), (1, 1)) for stride
         (Conv(STRIDED, 1), [(2, 5, 13, 11), (18, 5, 3, 3)], "contraction"),
         (Conv(PADDED, 1), [(2, 33, 14, 14), (34, 33, 3, 3)], "winograd"),
         (ConvFilterGrad(PADDED, 1), [(2, 32, 14, 14), (2, 32, 14, 14)], "winograd_filter_grad"),
-        (Conv(PADDED, 10), [(1, 10, 9, 9), (10, 1, 3, 3)], "stencil"),
+        (Conv(STRIDED, 10), [(1, 10, 9, 9), (10, 1, 3, 3)], "stencil"),
+        (Conv(PADDED, 2), [(1, 2, 11, 23), (2, 1, 3, 3)], "planes"),
         (Attention(0.3), [(2, 9, 6), (2, 21, 6), (2, 21, 5)], "attention"),
         (gelu, [(203,)], "rows"),
     ],
