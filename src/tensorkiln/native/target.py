@@ -32,6 +32,11 @@ class Target:
         """Whether masked loads and stores, of any element, cost about what whole ones do."""
         return self.has("avx512bw") and self.has("avx512vl")
 
+    @property
+    def outruns_its_caches(self) -> bool:
+        """Intel's AVX-512 cores multiply two whole cache lines a cycle, far more than they can move."""
+        return self.lanes == 16 and not self.cpu.startswith("znver")
+
     def on(self, triple: str, cpu: str, features: str) -> "Target":
         """The same widths and tiles on another processor. LLVM splits vectors that are too wide for it."""
         return replace(self, triple=triple, cpu=cpu, features=features)

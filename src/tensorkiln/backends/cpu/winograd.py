@@ -39,13 +39,26 @@ _COSTS = {
     Tiling(3, 4): _Costs(90, 55, 200),
     Tiling(2, 5): _Costs(90, 45, 230),
 }
-# Rough cycles per float that comes from the last-level cache, and from main memory.
-_FAR_COST, _MEMORY_COST = 0.12, 1.3
 _LINE_FLOATS = 16
 # With more input channels, fetching pixels is a small part of the work.
 _MOST_STREAMED = 128
 # Tiles per job where each example has its own filter: enough to pay for transforming that.
 _STACKED_TILES = 48
+
+
+class _Traffic(NamedTuple):
+    # Rough cycles per float that comes from the last-level cache, and from main memory.
+    far: float
+    memory: float
+    # Factors for a filter that a job transforms into the second-level cache: any, and a quick one.
+    filter: float
+    quick_filter: float
+
+
+def _traffic(machine: Machine) -> _Traffic:
+    return (
+        _Traffic(0.3, 1.0, 1.5, 1.5) if machine.target.outruns_its_caches else _Traffic(0.12, 1.3, 1.0, 0.5)
+    )
 
 
 def _tilings(taps: int) -> list[Tiling]:
@@ -134,19 +147,19 @@ def _forward_cycles(
     lanes, costs, outputs = machine.target.lanes, _COSTS[plan.tiling], shape[1]
     count, planes = _tile_count(shape, plan.tiling.size), plan.tiling.planes
     tiles, vectors = min(plan.tiles, count), ceil_div(min(plan.outputs, outputs), lanes)
-    floats = planes * inputs * outputs
+    floats, traffic = planes * inputs * outputs, _traffic(machine)
     each: float = tiles * (ceil_div(inputs, lanes) * costs.image + vectors * costs.output)
     each += planes * max(round_up(tiles, 2), 4) * (inputs + 6) * vectors / 2
     if not plan.filters_ready:
         # A constant filter streams in order, and with 32 registers its larger transforms hardly spill.
         is_quick = constant and machine.target.tile_vectors > 2 and plan.tiling.span > 4
-        each += inputs * vectors * costs.filter / (1 + is_quick)
+        each += inputs * vectors * costs.filter * (traffic.quick_filter if is_quick else traffic.filter)
     elif 4 * floats > machine.cache_bytes:
-        each += inputs * vectors * planes * lanes * _FAR_COST / 4
+        each += inputs * vectors * planes * lanes * traffic.far / 4
     cycles = makespan(machine, examples * ceil_div(count, plan.tiles) * ceil_div(outputs, plan.outputs), each)
     if not plan.filters_ready:
         return cycles
-    fetching = floats * _MEMORY_COST / machine.threads
+    fetching = floats * traffic.memory / machine.threads
     if constant:  # The fetch from memory mostly overlaps with the arithmetic.
         return max(cycles, fetching) + 0.25 * fetching
     storing = fetching if 4 * floats > 32 * machine.cache_bytes else fetching / 6
@@ -267,7 +280,7 @@ def plan_filter_grad(
             each += planes * (tiles + 6) * round_up(used, 2) * vectors / 2 + used * vectors * costs.output
             pieces = ceil_div(count, tiles)
             jobs = examples * pieces * ceil_div(inputs, rows) * ceil_div(outputs, width)
-            summing = (pieces > 1) * pieces * taps**2 * inputs * outputs * 5 * _FAR_COST
+            summing = (pieces > 1) * pieces * taps**2 * inputs * outputs * 5 * _traffic(machine).far
             choices.append(FilterGrad(makespan(machine, jobs, each) + summing, tiling, tiles, rows, width))
     best = min(choices)
     return best if best.cycles < examples * direct_cycles(machine, taps, inputs, shape) else None
