@@ -6,6 +6,8 @@ Only the one that was asked for is imported.
 
 import argparse
 import importlib
+import os
+import select
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +27,15 @@ COMMANDS: dict[str, str] = {
 }
 
 
+def _has_lost_its_reader() -> bool:
+    """Whether the output goes to a pipe whose other end is closed, as `head` leaves it."""
+    if not hasattr(select, "poll"):
+        return False
+    watcher = select.poll()
+    watcher.register(1, 0)
+    return bool(watcher.poll(0))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="tensorkiln", description="Run, convert and measure models.")
@@ -39,10 +50,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     try:
-        return int(command.run(arguments))
+        status = int(command.run(arguments))
+        sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return 130
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _has_lost_its_reader():
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            return 141
         if arguments.traceback:
             raise
         print(f"tensorkiln {chosen}: {error or type(error).__name__}", file=sys.stderr)
