@@ -28,6 +28,11 @@ def depthwise7x7(d: Dialect, batch: int) -> Case:
     return Case(d.conv(96, 96, 7, groups=96), [d.normal(batch, 96, 56, 56)])
 
 
+@workload("kernel", eval=(8,))
+def blur11x11(d: Dialect, batch: int) -> Case:
+    return Case(d.conv(3, 3, 11, groups=3), [d.normal(batch, 3, 256, 256)])
+
+
 @workload("elementwise", eval=(1024,))
 def gated_chain(d: Dialect, batch: int) -> Case:
     def run(x: Any, y: Any) -> Any:
