@@ -108,6 +108,6 @@ def draw(results: Results, contestant: str | None, path: StrPath, groups: Sequen
     axes.spines[["top", "right"]].set_visible(False)
     machine = f"{results.machine.get('processor')}, {results.machine.get('threads')} threads"
     who = ", ".join(sorted({row.ours(contestant) for row, _ in bars}))
-    axes.set_xlabel(f"Speed of Tensorkiln ({who}) over the fastest peer; {machine}", **text)
+    axes.set_xlabel(f"Speed of Tensorkiln ({who}) over the fastest peer\n{machine}", **text)
     with atomic_write(path) as file:
         figure.savefig(file, format=Path(path).suffix.lstrip(".").lower() or "png")
