@@ -59,6 +59,11 @@ class Buffer:
             [len(part) for part in region], [part.step * stride for part, stride in pairs], shift
         )
 
+    def flipped(self, count: int) -> Buffer:
+        """With the last `count` axes running backwards."""
+        first = self.ndim - count
+        return self.sliced((*map(range, self.shape[:first]), *[range(n)[::-1] for n in self.shape[first:]]))
+
     def broadcast(self, shape: Shape) -> Buffer:
         strides = [
             0 if length == 1 else stride for length, stride in zip(self.shape, self.strides, strict=True)

@@ -1,19 +1,17 @@
 """Convolution and pooling with stride 1, of images that lie channel by channel. Vectors run along rows."""
 
-import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..native.kernel import Kernel, kernel
+from ..native.target import LINE_FLOATS
 from ..native.types import F32, I64
 from ..native.values import Ptr, Val
 from .epilogue import Epilogue, finish_pixels
-from .scalar_rules import maximum
 from .space import shares
 from .tiles import edge_masks
+from .window import identity, pooled
 
 Combine: TypeAlias = Literal["dot", "sum", "max"]
-
-_LINE_FLOATS = 16
 
 
 class Patch(NamedTuple):
@@ -25,7 +23,7 @@ class Patch(NamedTuple):
 
 
 def _nothing(k: Kernel, combine: Combine) -> Val:
-    return k.constant(-math.inf if combine == "max" else 0, F32.times(k.lanes))
+    return k.constant(identity(combine), F32.times(k.lanes))
 
 
 def _stage(k: Kernel, source: Ptr, top: Val, left: Val, height: Val, outside: Val, staged: Ptr) -> None:
@@ -45,7 +43,7 @@ def _stage(k: Kernel, source: Ptr, top: Val, left: Val, height: Val, outside: Va
 
 def _prefetch(k: Kernel, patch: Patch, start: Ptr, row_step: Val) -> None:
     for row in range(patch.rows):
-        for column in range(0, patch.vectors * k.lanes, _LINE_FLOATS):
+        for column in range(0, patch.vectors * k.lanes, LINE_FLOATS):
             (start + (row_step * row + column)).prefetch(2)
 
 
@@ -73,7 +71,7 @@ def _combine(
                     if combine == "dot":
                         total.set(value.mul_add(factor, total.get()))
                     else:
-                        total.set(maximum(total.get(), value) if combine == "max" else total.get() + value)
+                        total.set(pooled(combine, total.get(), value))
     return [[total.get() for total in sums] for sums in totals]
 
 
@@ -103,10 +101,8 @@ def planes(k: Kernel, combine: Combine, patch: Patch, epilogue: Epilogue | None)
         group = stack % groups
         source = k.pointer("source") + (stack // groups * image_step + group * inputs * channel_step)
         with k.loop(0, inputs) as member:
-            corner, copy = (
-                (top + k.size("top"), left + k.size("left")),
-                staged + member * k.size("staged_plane"),
-            )
+            corner = top + k.size("top"), left + k.size("left")
+            copy = staged + member * k.size("staged_plane")
             _stage(k, source + member * channel_step, *corner, reach, _nothing(k, combine), copy)
         with k.blocks(0, height, patch.rows) as (row, row_count), k.loop(0, outputs) as output:
             offset = ((stack * outputs + output) * rows + top + row) * columns + left

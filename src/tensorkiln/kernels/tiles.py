@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..native.builder import Variable
 from ..native.kernel import Kernel
+from ..native.target import LINE_BYTES
 from ..native.types import F32, I8
 from ..native.values import Ptr, Val
 
 _UNROLL = 4
-_LINE = 64
 
 
 class Lookahead:
@@ -18,10 +18,10 @@ class Lookahead:
 
     def __init__(self, k: Kernel, start: Ptr, rows: Val, share: int = 1) -> None:
         """Covers 1 / `share` of the bytes of the panels that `rows` rows are multiplied by."""
-        self.fetches = max(4 * k.target.panel // _LINE, 1)
+        self.fetches = max(4 * k.target.panel // LINE_BYTES, 1)
         strips = (rows + (k.target.tile_rows - 1)) // k.target.tile_rows
         per_fetch = 4 * k.target.panel * _UNROLL // self.fetches
-        self.pace = ((strips * share + (per_fetch - 1)) // (strips * share)).min(_LINE)
+        self.pace = ((strips * share + (per_fetch - 1)) // (strips * share)).min(LINE_BYTES)
         self.cursor = Variable(start.cast(I8))
 
     def advance(self) -> None:

@@ -24,6 +24,15 @@ from .tiles import edge_masks
 Combine: TypeAlias = Literal["dot", "sum", "max", "route", "pick"]
 
 
+def identity(combine: Combine) -> float:
+    """What a window starts from, and what lies outside the image."""
+    return -math.inf if combine == "max" else 0.0
+
+
+def pooled(combine: Combine, total: Val, value: Val) -> Val:
+    return maximum(total, value) if combine == "max" else total + value
+
+
 @contextlib.contextmanager
 def _taps(k: Kernel, table: Ptr, output: Val) -> Iterator[tuple[Val, Val]]:
     with k.loop(table[output], table[output + 1], 2) as entry:
@@ -46,7 +55,7 @@ def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
         pixel = (line * width + column) * channels
         for done, lanes in vector_steps(k, taken, (4 * k.lanes, 2 * k.lanes, k.lanes, 1)):
             channel = first + done
-            total = k.variable(k.constant(-math.inf if combine == "max" else 0, F32.times(lanes)))
+            total = k.variable(k.constant(identity(combine), F32.times(lanes)))
             with (
                 _taps(k, k.pointer("row_taps", I64), row) as (row_source, row_filter),
                 _taps(k, k.pointer("column_taps", I64), column) as (column_source, column_filter),
@@ -65,7 +74,7 @@ def window(k: Kernel, combine: Combine, epilogue: Epilogue | None) -> None:
                     )
                     total.set(total.get() + won.select(value, 0))
                 else:
-                    total.set(maximum(total.get(), value) if combine == "max" else total.get() + value)
+                    total.set(pooled(combine, total.get(), value))
             k.pointer("target")[pixel + channel] = total.get()
         finish_channels(k, epilogue, pixel + first, first, taken)
 
@@ -145,7 +154,7 @@ def _members(k: Kernel, pixel: Ptr, member: int, group: int, mask: Val | None) -
 def _combine_run(
     k: Kernel, combine: Combine, shape: Stencil, table: Ptr, end: Val, channel: Val, mask: Val | None
 ) -> list[Val]:
-    nothing = k.constant(-math.inf if combine == "max" else 0, F32.times(k.lanes))
+    nothing = k.constant(identity(combine), F32.times(k.lanes))
     totals = [k.variable(nothing) for _ in range(shape.outputs)]
     with k.loop(0, end, shape.table_row) as entry:
         weights: dict[tuple[int, int], Val] = {}
@@ -154,7 +163,7 @@ def _combine_run(
             for output, tap in uses:
                 total = totals[output].get()
                 if combine != "dot":
-                    totals[output].set(maximum(total, value) if combine == "max" else total + value)
+                    totals[output].set(pooled(combine, total, value))
                     continue
                 if (member, tap) not in weights:
                     at = table[entry + (shape.table_row - 1)] + k.size("channels") * tap

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from ..native.kernel import Kernel, kernel
+from ..native.target import LINE_FLOATS
 from ..native.types import F32, I64
 from ..native.values import Ptr, Val
 from .epilogue import Epilogue, finish_channels
@@ -18,7 +19,6 @@ from .toom_cook import Matrix, Tiling, maps, transform, transform_back
 
 # Addresses per row in the table of a tile's pixels.
 _TABLE_ROW = 8
-_LINE_FLOATS = 16
 
 
 def _store_planes(values: Iterable[Val], target: Ptr, plane: Val) -> None:
@@ -95,7 +95,7 @@ class _Tiles:
         with k.when(row < self.span), k.loop(first + turn // turns, first + count, turns) as tile:
             y, x = tile // across % down * self.size + self.top + row, tile % across * self.size
             start = self.base + (tile // (across * down) * self.image_step + y * self.row_step)
-            with k.loop(x * self.pixel_step, (x + self.size) * self.pixel_step, _LINE_FLOATS) as offset:
+            with k.loop(x * self.pixel_step, (x + self.size) * self.pixel_step, LINE_FLOATS) as offset:
                 (start + offset).prefetch(2)
 
     def pixel(self, row: int, column: int) -> Ptr:

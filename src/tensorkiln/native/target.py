@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+# A line of the caches.
+LINE_BYTES = 64
+LINE_FLOATS = LINE_BYTES // 4
+
 
 @dataclass(frozen=True, slots=True)
 class Target:

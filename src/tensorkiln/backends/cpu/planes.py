@@ -79,7 +79,7 @@ def convolve(
 ) -> None:
     w = _as_image(w).split(0, groups).permuted((0, 2, 1, 4, 3) if transposed else (0, 1, 2, 4, 3))
     if transposed:
-        w = w.sliced((*map(range, w.shape[:3]), *[range(taps)[::-1] for taps in w.shape[3:]]))
+        w = w.flipped(2)
     _sweep(program, "dot", window, groups, x, out, transposed, finish, filter=w, filter_steps=w.strides)
 
 

@@ -15,7 +15,7 @@ from ...graph.backend import UnsupportedError as UnsupportedError
 from ...graph.ir import Node
 from ...kernels.space import Axis, space_table
 from ...native.kernel import Recipe
-from ...native.target import Target
+from ...native.target import LINE_BYTES, Target
 from ..buffer import Block, Buffer, dense_strides
 
 Argument: TypeAlias = int | Buffer
@@ -23,7 +23,6 @@ Argument: TypeAlias = int | Buffer
 # In cycles: a job must outweigh the microsecond or two that handing it to another core takes.
 LEAST_JOB = 12_000
 _JOBS_PER_THREAD = 8
-_LINE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +125,6 @@ class Program:
                 flat[name] = value
         used = 0
         for name, size in (scratch or {}).items():
-            flat[f"scratch.{name}"], used = used, used + round_up(size, _LINE)
+            flat[f"scratch.{name}"], used = used, used + round_up(size, LINE_BYTES)
         jobs = math.prod(ceil_div(extent, block) for extent, block in blocks.values())
         self.steps.append(Step(recipe, jobs, flat, used, cycles, pointwise, self.origin))

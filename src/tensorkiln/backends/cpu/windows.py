@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...core.values import Array, Shape
-from ...kernels.window import Combine, Stencil, depthwise_filter_grad, stencil, window
+from ...kernels.window import Combine, Stencil, depthwise_filter_grad, identity, stencil, window
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last, dense_strides
 from .loops import arranged
@@ -114,7 +114,7 @@ def slide(
         program.call(window(combine, finish.epilogue), blocks, cycles, arguments)
         return
     pattern, arguments["first_column"], arguments["advance"] = _stencil(shape, target.shape[-1], transposed)
-    outside = np.full(source.shape[1], -np.inf if combine == "max" else 0, np.float32)
+    outside = np.full(source.shape[1], identity(combine), np.float32)
     program.call(
         stencil(
             combine,

@@ -12,6 +12,7 @@ from ...core.settings import settings
 from ...core.values import Shape
 from ...kernels import winograd as kernels
 from ...kernels.toom_cook import Tiling
+from ...native.target import LINE_FLOATS
 from ...prims.window import Window
 from ..buffer import Buffer, channels_last
 from .ahead import ahead, arranged_ahead, is_constant
@@ -39,7 +40,6 @@ _COSTS = {
     Tiling(3, 4): _Costs(90, 55, 200),
     Tiling(2, 5): _Costs(90, 45, 230),
 }
-_LINE_FLOATS = 16
 # With more input channels, fetching pixels is a small part of the work.
 _MOST_STREAMED = 128
 # Tiles per job where each example has its own filter: enough to pay for transforming that.
@@ -77,7 +77,7 @@ def direct_cycles(machine: Machine, taps: int, inputs: int, shape: Shape) -> flo
 
 def _plane(floats: int) -> int:
     """An odd number of cache lines, so that the planes of a tile fall into different sets."""
-    return (ceil_div(floats, _LINE_FLOATS) | 1) * _LINE_FLOATS
+    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS
 
 
 def _tile_count(shape: Shape, size: int) -> int:
@@ -182,7 +182,7 @@ def forward(
     ragged = bool(inputs % target.lanes or outputs % target.lanes)
     # With many tiles and a filter that is ready, narrow chunks keep the sums in cache.
     chunk = even_block(plan.outputs, 32 if plan.filters_ready and plan.tiles > 18 else 64, target.panel)
-    depth = even_block(inputs, 512 if plan.filters_ready else 64, _LINE_FLOATS)
+    depth = even_block(inputs, 512 if plan.filters_ready else 64, LINE_FLOATS)
     padded = _plane(depth) if depth % 128 == 0 else round_up(depth, target.lanes)
     image_plane, filter_plane, sum_plane = (
         _plane(plan.tiles * padded),
@@ -251,8 +251,7 @@ def transposed(
 ) -> None:
     """The transpose of `forward`, which is a correlation with the flipped filter."""
     last, stack = window.size[0] - 1, range(w.ndim - 4)
-    flipped = w.sliced((*map(range, w.shape[:-2]), *[range(last, -1, -1)] * 2))
-    exchanged = flipped.permuted((*stack, *[len(stack) + axis for axis in (1, 0, 2, 3)]))
+    exchanged = w.flipped(2).permuted((*stack, *[len(stack) + axis for axis in (1, 0, 2, 3)]))
     padding = tuple((last - before, 0) for before, _ in window.padding)
     forward(program, plan, replace(window, padding=padding), y, exchanged, x, finish)
 
@@ -271,7 +270,7 @@ def plan_filter_grad(
 ) -> FilterGrad | None:
     target, outputs = machine.target, shape[1]
     lanes, choices = target.lanes, []
-    rows, width = even_block(inputs, 192, _LINE_FLOATS), even_block(outputs, 64, target.panel)
+    rows, width = even_block(inputs, 192, LINE_FLOATS), even_block(outputs, 64, target.panel)
     used, vectors = min(rows, inputs), ceil_div(min(width, outputs), lanes)
     for tiling in _tilings(taps):
         count, planes, costs = _tile_count(shape, tiling.size), tiling.planes, _COSTS[tiling]
