@@ -112,7 +112,8 @@ def roi_align(d: Dialect, batch: int) -> Case:
 @_operator(trained=2)
 def correlation(d: Dialect, batch: int) -> Case:
     function = functools.partial(_vision(d).correlation, max_displacement=4, pad_size=4)
-    return Case(function, [d.normal(batch, *_MAP), d.normal(batch, *_MAP)])
+    # The first input's gradient is the one compared, and MegEngine's is right only for `data2`.
+    return Case(lambda data2, data1: function(data1, data2), [d.normal(batch, *_MAP), d.normal(batch, *_MAP)])
 
 
 @_operator()
